@@ -250,7 +250,8 @@ def test_versions_come_in_pages_and_old_ones_are_fetched(site):
 
     assert numbers("count=2&before=104") == [103, 102]
     assert numbers("minor=false") == [105, 104, 102, 100]
-    assert client.get("/api/versions/5").json()["summary"] == "From far back"
+    old = client.get("/api/versions/5").json()
+    assert (old["summary"], old["status"]) == ("From far back", "replaced")
 
 
 @pytest.mark.parametrize("path", ["/", "/queue", "/model", "/versions", "/docs", "/sign-in"])

@@ -11,7 +11,7 @@ from regraft.model.describe import describe_base, describe_branch, describe_chan
 from regraft.model.nodes import LEAF
 from regraft.model.tree import scale_odds
 
-Standing = Literal["live", "earlier", "shadow", "waiting", "closed"]
+Standing = Literal["live", "replaced", "shadow", "waiting", "closed"]
 
 
 class Version(View):
@@ -22,7 +22,7 @@ class Version(View):
     parent: int | None
     """The version that was live when it was made."""
     status: Standing
-    """`earlier` was once live, `shadow` is on trial, `waiting` needs approval, and `closed` was
+    """`replaced` was once live, `shadow` is on trial, `waiting` needs approval, and `closed` was
     dropped or published under a new number."""
     kind: ChangeKind
     """The kind of repair or command."""
@@ -99,7 +99,7 @@ def version_view(version: ModelVersion, live: ModelVersion | None, mask: Mask) -
     return Version(
         version=version.version,
         parent=version.parent,
-        status="earlier" if replaced else version.status,
+        status="replaced" if replaced else version.status,
         kind=change.kind,
         summary=mask.text(change.summary),
         evidence=mask.text(change.evidence),
