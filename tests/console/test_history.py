@@ -2,7 +2,7 @@ import pytest
 
 from regraft.console.history import MAX_VERSIONS, MAX_WINDOWS, History
 from regraft.console.views.drawing import loss_chart
-from regraft.durations import DAY, HOUR, wall_ms
+from regraft.durations import DAY, HOUR, MINUTE, wall_ms
 from regraft.messages import CaseReport, ShiftedFeature, SuspiciousLeaf
 from regraft.model.model import Graft
 from tests.support.console import RULE, drift, small_model, version, window
@@ -42,6 +42,11 @@ def test_a_case_is_a_worry_only_until_its_rule_is_live():
 def test_labels_go_stale_after_a_day():
     history = history_of(version(1), drift(last_label_at_ms=0, reported_at_ms=DAY))
     assert [history.findings(now)[0].level for now in (DAY - 1, DAY)] == ["good", "warning"]
+
+
+def test_a_silent_monitor_is_told_with_the_length_of_its_silence():
+    history = history_of(version(1), drift(last_label_at_ms=0, reported_at_ms=0))
+    assert "for 6 minutes" in history.findings(6 * MINUTE)[0].detail
 
 
 def test_with_no_model_or_no_report_the_state_is_unknown():

@@ -105,7 +105,8 @@ def _troubles(drift: DriftReport, cases: list[CaseReport]) -> list[Finding]:
 def _blind_spots(drift: DriftReport, now_ms: int) -> list[Finding]:
     found = []
     if now_ms - drift.reported_at_ms > MONITOR_SILENCE:
-        detail = "It has not reported for ten minutes or more, so these figures are stale."
+        minutes = (now_ms - drift.reported_at_ms) // MINUTE
+        detail = f"It has not reported for {minutes:,} minutes, so these figures are stale."
         found.append(Finding("warning", "The monitor is silent", detail))
     if drift.last_label_at_ms is None or now_ms - drift.last_label_at_ms >= DAY:
         title = "No labels yet" if drift.last_label_at_ms is None else "No labels for a day or more"
