@@ -64,6 +64,12 @@ def test_an_answer_carries_the_transaction_and_counts_only_once_added():
     assert queue.counts(NOW).leased == 1
 
 
+def test_a_request_is_leased_as_it_came():
+    queue, given = queue_of({}), request("a", card="c", lead=3, requested_at_ms=NOW)
+    queue.add_request(given)
+    assert queue.lease("ana", 1, NOW) == [given]
+
+
 def test_a_label_read_before_its_request_keeps_it_out_until_withdrawn():
     queue = queue_of({})
     queue.add_label(label("a", at_ms=NOW + 1))

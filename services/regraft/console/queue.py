@@ -2,16 +2,15 @@
 
 import heapq
 import sys
-from array import array
 from collections import Counter, OrderedDict, defaultdict, deque
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from sortedcontainers import SortedList
 
+from regraft.console.packed import PackedRequest
 from regraft.errors import RegraftError
-from regraft.messages import Label, LabelRequest, Transaction
+from regraft.messages import Label, LabelRequest
 from regraft.messages.labels import Verdict
 
 MAX_UNDOABLE = 20_000
@@ -46,44 +45,16 @@ class QueueCounts:
     oldest_at_ms: int | None
 
 
-@dataclass(frozen=True, slots=True)
-class _Stored:
-    """A request with its numbers in an array, since a dict of them takes far more memory."""
-
-    bare: LabelRequest
-    names: tuple[str, ...]
-    numbers: "array[float]"
-
-    @classmethod
-    def of(cls, request: LabelRequest) -> "_Stored":
-        numbers = request.transaction.numbers
-        categories = {sys.intern(k): v for k, v in request.transaction.categories.items()}
-        bare = replace(
-            request, transaction=Transaction(request.transaction.time_ms, {}, categories)
-        )
-        return cls(bare, _shared(tuple(numbers)), array("d", numbers.values()))
-
-    @property
-    def request(self) -> LabelRequest:
-        numbers = dict(zip(self.names, self.numbers, strict=True))
-        return replace(self.bare, transaction=replace(self.bare.transaction, numbers=numbers))
-
-
-@lru_cache(maxsize=256)
-def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
-    return names
-
-
 class LabelQueue:
     """Requests and labels may be added in any order, and more than once."""
 
     def __init__(self, expiry_ms: int, lease_ms: int, capacity: int) -> None:
         self._expiry_ms, self._lease_ms, self._capacity = expiry_ms, lease_ms, capacity
-        self._open: dict[str, _Stored] = {}
+        self._open: dict[str, PackedRequest] = {}
         self._waiting = SortedList()  # (priority, id) of the open requests that nobody holds
         self._by_age = SortedList()  # (requested_at_ms, id) of all open requests
         self._leases: OrderedDict[str, Lease] = OrderedDict()  # the first to end comes first
-        self._closed: OrderedDict[str, _Stored] = OrderedDict()
+        self._closed: OrderedDict[str, PackedRequest] = OrderedDict()
         self._answers: dict[str, Answer] = {}
         self._answers_by_age: list[Answer] = []  # a heap, with superseded answers too
         self._recent: dict[str, deque[Answer]] = defaultdict(lambda: deque(maxlen=RECENT_ANSWERS))
@@ -96,9 +67,9 @@ class LabelQueue:
         if key in self._open or request.requested_at_ms <= self._expired_to_ms:
             return
         if self._standing_answer(key):
-            self._keep_for_undo(key, _Stored.of(request))
+            self._keep_for_undo(key, PackedRequest.of(request))
         else:
-            self._reopen(key, _Stored.of(request))
+            self._reopen(key, PackedRequest.of(request))
 
     def add_label(self, label: Label) -> None:
         # A chargeback leaves its request open. Closing it would take frauds out of the sample.
@@ -133,12 +104,12 @@ class LabelQueue:
         keys += [key for _, key in self._waiting[: count - len(keys)]]
         for key in keys:
             self.hold(operator, key, now_ms)
-        return sorted((self._open[key].request for key in keys), key=lambda r: r.priority)
+        return sorted((self._open[key].unpacked() for key in keys), key=lambda r: r.priority)
 
     def hold(self, operator: str, key: str, now_ms: int) -> None:
         """Leases one request, unless it is closed or somebody else holds it."""
         if key in self._open and self._holder(key) in (None, operator):
-            self._waiting.discard((self._open[key].bare.priority, key))
+            self._waiting.discard((self._open[key].priority, key))
             self._leases[key] = Lease(operator, now_ms + self._lease_ms)
             self._leases.move_to_end(key)
 
@@ -164,11 +135,11 @@ class LabelQueue:
         self.hold(operator, key, now_ms)
         # Strictly later than the last label, so that time and the topic agree on which is latest.
         at_ms = max(now_ms, self._answers[key].at_ms + 1) if key in self._answers else now_ms
-        return Label(key, verdict, operator, at_ms, stored.request.transaction)
+        return Label(key, verdict, operator, at_ms, stored.unpacked().transaction)
 
     def requested_at_ms(self, key: str) -> int | None:
         stored = self._open.get(key)
-        return stored.bare.requested_at_ms if stored else None
+        return stored.requested_at_ms if stored else None
 
     def recent_answers(self, operator: str) -> list[Answer]:
         """The operator's answers that can still be undone, latest first."""
@@ -197,25 +168,25 @@ class LabelQueue:
 
     def _release(self, key: str) -> None:
         del self._leases[key]
-        self._waiting.add((self._open[key].bare.priority, key))
+        self._waiting.add((self._open[key].priority, key))
 
-    def _reopen(self, key: str, stored: _Stored) -> None:
+    def _reopen(self, key: str, stored: PackedRequest) -> None:
         self._open[key] = stored
-        self._waiting.add((stored.bare.priority, key))
-        self._by_age.add((stored.bare.requested_at_ms, key))
+        self._waiting.add((stored.priority, key))
+        self._by_age.add((stored.requested_at_ms, key))
         if len(self._open) > self._capacity:
             # The last in line goes, so that what is answered stays a random sample.
             self._remove(self._waiting[-1][1])
             self.dropped["overflow"] += 1
 
-    def _remove(self, key: str) -> _Stored:
+    def _remove(self, key: str) -> PackedRequest:
         stored = self._open.pop(key)
-        self._waiting.discard((stored.bare.priority, key))
-        self._by_age.remove((stored.bare.requested_at_ms, key))
+        self._waiting.discard((stored.priority, key))
+        self._by_age.remove((stored.requested_at_ms, key))
         self._leases.pop(key, None)
         return stored
 
-    def _keep_for_undo(self, key: str, stored: _Stored) -> None:
+    def _keep_for_undo(self, key: str, stored: PackedRequest) -> None:
         self._closed[key] = stored
         if len(self._closed) > MAX_UNDOABLE:
             self._closed.popitem(last=False)
