@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from regraft.learning.acquisition.ranking import RANKINGS
-from regraft.offline.acquiring_simulation import SpendingCurves, simulate_acquisition
+from regraft.offline.acquiring.simulation import SpendingCurves, simulate_acquisition
 from regraft.offline.tables import Roles, read_table, write_table
 
 RIVALS = ["random", "cheapest", "aera-blind"]

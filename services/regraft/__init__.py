@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from regraft.model.benefit import Payoff as Payoff
     from regraft.model.explain import Explanation as Explanation
     from regraft.model.model import Model as Model
-    from regraft.offline.acquiring import plan_acquisition as plan_acquisition
-    from regraft.offline.acquiring_merge import merge_bought as merge_bought
-    from regraft.offline.acquiring_simulation import simulate_acquisition as simulate_acquisition
+    from regraft.offline.acquiring.merge import merge_bought as merge_bought
+    from regraft.offline.acquiring.plan import plan_acquisition as plan_acquisition
+    from regraft.offline.acquiring.simulation import simulate_acquisition as simulate_acquisition
     from regraft.offline.tables import Roles as Roles
     from regraft.offline.training import Trained as Trained
 else:
@@ -34,9 +34,9 @@ else:
         "Payoff": "model.benefit",
         "Explanation": "model.explain",
         "Model": "model.model",
-        "plan_acquisition": "offline.acquiring",
-        "merge_bought": "offline.acquiring_merge",
-        "simulate_acquisition": "offline.acquiring_simulation",
+        "plan_acquisition": "offline.acquiring.plan",
+        "merge_bought": "offline.acquiring.merge",
+        "simulate_acquisition": "offline.acquiring.simulation",
         "Roles": "offline.tables",
         "Trained": "offline.training",
     }

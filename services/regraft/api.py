@@ -55,9 +55,9 @@ def train(data: Source, **options: Unpack[Training]) -> "Trained":
 
 def import_model(model: Any, data: Source, **options: Unpack[Training]) -> "Trained":
     """Makes a model around a LightGBM or XGBoost file or model, or a fitted scikit-learn one."""
-    from regraft.offline import training_import
+    from regraft.offline.training import imported
 
-    return training_import.import_model(model, data, *_parsed(options))
+    return imported.import_model(model, data, *_parsed(options))
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:

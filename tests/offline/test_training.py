@@ -5,7 +5,7 @@ import pytest
 import regraft
 from regraft.errors import RegraftError
 from regraft.model import storage
-from regraft.offline import training_setup
+from regraft.offline.training import assembly
 from tests.support.models import ROLES, examples, table, true_chance
 
 TABLE, LATER = table(), table(20_000, 1)
@@ -99,7 +99,7 @@ def test_a_table_sorted_by_label_still_gets_a_fair_holdout():
 
 
 def test_a_large_history_is_cut_down_but_stands_for_the_whole(monkeypatch):
-    monkeypatch.setattr(training_setup, "HISTORY_CELLS", 9000)
+    monkeypatch.setattr(assembly, "HISTORY_CELLS", 9000)
     history = train(LATER, base="none").model.history
     assert len(history) == 3000
     assert history.labels.sum() == LATER["fraud"].sum()

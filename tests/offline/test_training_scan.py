@@ -3,9 +3,8 @@ import polars as pl
 import pytest
 
 import regraft
-from regraft.offline import training_setup
 from regraft.offline.tables import Roles, load_dataset
-from regraft.offline.training import TrainOptions, train_dataset
+from regraft.offline.training import TrainOptions, assembly, train_dataset
 from tests.support.models import ROLES, examples, table, true_chance
 
 TABLE = table(96_000)
@@ -44,7 +43,7 @@ def test_a_sorted_file_gives_a_sound_model(tmp_path, by):
 
 
 def test_the_history_is_bounded_in_time_order_and_stands_for_the_whole_file(monkeypatch):
-    monkeypatch.setattr(training_setup, "HISTORY_CELLS", 12_000)
+    monkeypatch.setattr(assembly, "HISTORY_CELLS", 12_000)
     model = scan(TABLE.with_columns(when=pl.col("at") + 0.5).reverse()).model
     assert len(model.history) == 3000
     assert (np.diff(model.history.matrix[:, list(model.kinds).index("when")]) > 0).all()

@@ -12,9 +12,9 @@ from regraft.cli.printing import Json, print_json, printable
 from regraft.cli.training_options import ColumnArguments, ModelArguments
 from regraft.errors import RegraftError
 from regraft.learning.acquisition.ranking import Method
-from regraft.offline.acquiring import Acquisition, PlanMethod, plan_acquisition
-from regraft.offline.acquiring_merge import merge_bought
-from regraft.offline.acquiring_simulation import simulate_acquisition
+from regraft.offline.acquiring.merge import merge_bought
+from regraft.offline.acquiring.plan import Acquisition, PlanMethod, plan_acquisition
+from regraft.offline.acquiring.simulation import simulate_acquisition
 from regraft.offline.tables import check_writable, write_table
 
 

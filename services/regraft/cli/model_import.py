@@ -8,7 +8,7 @@ from regraft.cli.outputs import check_out
 from regraft.cli.printing import Json
 from regraft.cli.train import Out, save_and_report
 from regraft.cli.training_options import ModelArguments
-from regraft.offline.training_import import import_model
+from regraft.offline.training.imported import import_model
 
 
 def import_(

@@ -9,7 +9,7 @@ from cyclopts import Group, Parameter
 from regraft.learning.one_scan import ScanRule, Stopping
 from regraft.model.benefit import BenefitMatrix, Payoff
 from regraft.offline.tables import Roles
-from regraft.offline.training_setup import BaseChoice, TrainOptions
+from regraft.offline.training.options import BaseChoice, TrainOptions
 
 COLUMNS = Group("Columns", sort_key=1)
 TRAINING = Group("Training", sort_key=2)

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from regraft.errors import RegraftError
-from regraft.offline.acquiring_merge import merge_bought
+from regraft.offline.acquiring.merge import merge_bought
 
 TABLE = pl.DataFrame(
     {

@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 from regraft.errors import RegraftError
-from regraft.offline.acquiring import plan_acquisition
-from regraft.offline.acquiring_merge import merge_bought
+from regraft.offline.acquiring.merge import merge_bought
+from regraft.offline.acquiring.plan import plan_acquisition
 from regraft.offline.tables import Roles
 
 ROLES = Roles(label="fraud", id="ref", time="at")

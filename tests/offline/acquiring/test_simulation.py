@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from regraft.errors import RegraftError
-from regraft.offline.acquiring_simulation import simulate_acquisition
+from regraft.offline.acquiring.simulation import simulate_acquisition
 from regraft.offline.tables import Roles
 
 ROLES = Roles(label="fraud", id="ref", amount="amount", time="at")

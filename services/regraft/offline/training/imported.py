@@ -9,18 +9,10 @@ from regraft.learning.imports import Imported, read_model
 from regraft.learning.suspects import find_suspects
 from regraft.model.features import Feature
 from regraft.offline.tables import Roles, Source, find_column, load_dataset, to_columns, to_frame
-from regraft.offline.training_report import Trained, TrainingReport, days_covered, reviews_a_day
-from regraft.offline.training_setup import (
-    TrainOptions,
-    benefit_matrix,
-    draft,
-    examples_of,
-    holdout_of,
-    labelled,
-    need_both_classes,
-    with_ensemble,
-    with_history,
-)
+from regraft.offline.training.assembly import draft, holdout_of, with_ensemble, with_history
+from regraft.offline.training.examples import examples_of, labelled, need_both_classes
+from regraft.offline.training.options import TrainOptions, benefit_matrix
+from regraft.offline.training.report import Trained, TrainingReport, days_covered, reviews_a_day
 
 
 def import_model(model: Any, source: Source, roles: Roles, options: TrainOptions) -> Trained:

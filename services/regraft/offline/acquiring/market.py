@@ -12,9 +12,10 @@ from regraft.arrays import Bools, Floats
 from regraft.errors import RegraftError
 from regraft.model.features import Feature
 from regraft.model.history import Examples
-from regraft.offline.tables import Dataset, Roles, Source, find_column, load_dataset, to_frame
+from regraft.offline.acquiring.lists import attribute_named, column_of
+from regraft.offline.tables import Dataset, Roles, Source, load_dataset, to_frame
 from regraft.offline.tables.features import to_numbers
-from regraft.offline.training_setup import choose_features, examples_of, labelled
+from regraft.offline.training.examples import choose_features, examples_of, labelled
 
 Costs = Source | Mapping[str, float]
 """A table with the columns `attribute` and `cost`, or a price for each attribute's name."""
@@ -63,24 +64,6 @@ class Market:
     @property
     def names(self) -> list[str]:
         return [feature.name for feature in self.features]
-
-
-def column_of(frame: pl.DataFrame, name: str, table: str) -> pl.Series:
-    """As `find_column`, but a failure says which of the user's tables is at fault."""
-    try:
-        return frame[find_column(frame.columns, name)]
-    except RegraftError as error:
-        raise RegraftError(f"{table} needs a column {name!r}. {error}") from error
-
-
-def attribute_named(name: str | None, frame: pl.DataFrame, table: str) -> str:
-    """The column of `frame` that another of the user's tables means by `name`."""
-    if name is None:
-        raise RegraftError(f"{table} has a row with no attribute.")
-    try:
-        return find_column(frame.columns, name)
-    except RegraftError as error:
-        raise RegraftError(f"{table} names an unknown attribute. {error}") from error
 
 
 def _price_list(costs: Costs) -> list[tuple[str | None, float]]:

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
+from regraft.durations import DAY
 from regraft.learning.measures import Figures
 from regraft.learning.suspects import Suspect
 from regraft.model.describe import describe_base, percent
@@ -10,7 +11,6 @@ from regraft.model.model import Model
 from regraft.offline.tables import Dataset
 from regraft.offline.tables.names import listed
 
-DAY_MS = 86_400_000
 WORST_CALIBRATION = 1.5
 
 
@@ -44,7 +44,7 @@ class TrainingReport:
 def days_covered(dataset: Dataset) -> float:
     """Zero without times."""
     times = dataset.times_ms
-    return 0.0 if times is None or not len(times) else float(times[-1] - times[0]) / DAY_MS
+    return 0.0 if times is None or not len(times) else float(times[-1] - times[0]) / DAY
 
 
 def reviews_a_day(figures: Figures | None, transactions: float, days: float) -> float | None:

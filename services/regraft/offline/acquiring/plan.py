@@ -14,8 +14,8 @@ from regraft.learning.acquisition.budget import affordable, total_cost
 from regraft.learning.acquisition.ranking import RANKINGS, Cells, economical_factors
 from regraft.learning.acquisition.reasons import reasons
 from regraft.learning.acquisition.survey import Survey
-from regraft.offline.acquiring_market import Costs, Market
-from regraft.offline.acquiring_merge import located
+from regraft.offline.acquiring.lists import located
+from regraft.offline.acquiring.market import Costs, Market
 from regraft.offline.tables import Roles, Source, to_frame
 from regraft.offline.tables.names import listed
 

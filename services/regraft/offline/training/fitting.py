@@ -1,4 +1,4 @@
-"""A first model from a labelled table."""
+"""Chooses the base on a holdout, and fits the model to the whole table."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,25 +17,23 @@ from regraft.learning.upstream import fit_upstream
 from regraft.model.history import Examples
 from regraft.model.model import Model
 from regraft.offline.tables import Dataset, Roles, Source, load_dataset, open_batches
-from regraft.offline.training_report import Trained, TrainingReport, days_covered, reviews_a_day
-from regraft.offline.training_scan import batch_count, dealt, train_by_scan
-from regraft.offline.training_setup import (
+from regraft.offline.training.assembly import (
     DRIFT_LEAF_SHARE,
     DRIFT_LEAVES,
-    BaseChoice,
-    TrainOptions,
-    benefit_matrix,
-    choose_features,
     draft,
-    examples_of,
     holdout_of,
-    labelled,
-    need_both_classes,
     with_ensemble,
     with_history,
 )
-
-__all__ = ["BaseChoice", "TrainOptions", "Trained", "train", "train_dataset"]
+from regraft.offline.training.examples import (
+    choose_features,
+    examples_of,
+    labelled,
+    need_both_classes,
+)
+from regraft.offline.training.options import TrainOptions, benefit_matrix
+from regraft.offline.training.report import Trained, TrainingReport, days_covered, reviews_a_day
+from regraft.offline.training.scan import batch_count, dealt, train_by_scan
 
 Progress = Callable[[str], None]
 

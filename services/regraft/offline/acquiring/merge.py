@@ -2,18 +2,15 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
 from regraft.errors import RegraftError
-from regraft.offline.acquiring_market import attribute_named, column_of
-from regraft.offline.tables import Source, find_column, to_frame
-from regraft.offline.tables.cells import NO_TEXT, CellError, blanked, is_text, refuse
+from regraft.offline.acquiring.lists import LIST, column_of, located
+from regraft.offline.tables import Source, to_frame
+from regraft.offline.tables.cells import NO_TEXT, CellError, blanked, is_text
 from regraft.offline.tables.features import kind_of, to_numbers
 from regraft.offline.tables.inference import Inference
 from regraft.offline.tables.numbers import whole_if_exact
-
-LIST = "The list of values"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,34 +43,6 @@ def merge_bought(source: Source, bought: Source, *, id: str | None = None) -> Me
         unanswered += group.height - answered.height
         frame = frame.with_columns(complete)
     return Merged(frame, filled, unanswered)
-
-
-def located(frame: pl.DataFrame, entries: pl.DataFrame, id: str | None) -> pl.DataFrame:
-    """For each entry of a list to buy, the `row` of `frame` and the column, as `attribute`."""
-    given = column_of(entries, "attribute", LIST).cast(pl.String)
-    names = {name: attribute_named(name, frame, LIST) for name in given.unique(maintain_order=True)}
-    if id is None:
-        rows = _numbered_rows(column_of(entries, "row", LIST), frame.height)
-    else:
-        rows = _rows_of_ids(column_of(entries, "id", LIST), frame[find_column(frame.columns, id)])
-    return pl.DataFrame({"row": rows, "attribute": given.replace(names)})
-
-
-def _numbered_rows(given: pl.Series, height: int) -> pl.Series:
-    rows = to_numbers(given)
-    sound = (rows >= 0) & (rows < height) & (rows == np.floor(rows))
-    refuse(given, pl.Series(~sound), f"the table's rows are numbered from 0 to {height - 1}.")
-    return pl.Series(rows).cast(pl.Int64)
-
-
-def _rows_of_ids(given: pl.Series, ids: pl.Series) -> pl.Series:
-    wanted, present = (whole_if_exact(column).cast(pl.String) for column in (given, ids))
-    repeated = present.filter(present.is_duplicated())
-    refuse(given, wanted.is_in(repeated.implode()), "several rows have this id. Leave out --id.")
-    table = present.to_frame("id").with_row_index("row")
-    rows = wanted.to_frame("id").join(table, on="id", how="left", maintain_order="left")["row"]
-    refuse(given, rows.is_null(), "no row of the table has this id.")
-    return rows.cast(pl.Int64)
 
 
 def _in_one_type(column: pl.Series, values: pl.Series) -> tuple[pl.Series, pl.Series]:

@@ -17,9 +17,10 @@ from regraft.learning.sampling import part
 from regraft.model.benefit import BenefitMatrix
 from regraft.model.history import Examples
 from regraft.model.model import Model
-from regraft.offline.acquiring_market import Costs, Market
+from regraft.offline.acquiring.market import Costs, Market
 from regraft.offline.tables import Roles, Source, to_frame
-from regraft.offline.training_setup import TrainOptions, draft, holdout_of
+from regraft.offline.training.assembly import draft, holdout_of
+from regraft.offline.training.options import TrainOptions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,24 +14,26 @@ from regraft.learning.suspects import find_suspects
 from regraft.model.features import Feature
 from regraft.model.history import Examples
 from regraft.offline.tables import Dataset, Roles, Source, load_dataset, to_columns, to_frame
-from regraft.offline.training_report import (
+from regraft.offline.training.assembly import (
+    draft,
+    history_rows,
+    holdout_of,
+    with_ensemble,
+    with_history,
+)
+from regraft.offline.training.examples import (
+    choose_features,
+    examples_of,
+    labelled,
+    need_both_classes,
+)
+from regraft.offline.training.options import TrainOptions
+from regraft.offline.training.report import (
     ScanReport,
     Trained,
     TrainingReport,
     days_covered,
     reviews_a_day,
-)
-from regraft.offline.training_setup import (
-    TrainOptions,
-    choose_features,
-    draft,
-    examples_of,
-    history_rows,
-    holdout_of,
-    labelled,
-    need_both_classes,
-    with_ensemble,
-    with_history,
 )
 
 USUAL_BATCH_ROWS = 25_000

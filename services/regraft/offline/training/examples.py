@@ -1,0 +1,71 @@
+"""Which rows and columns of a table a model learns from."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from regraft.errors import RegraftError
+from regraft.learning.sampling import rare_count
+from regraft.learning.suspects import Suspect, left_out
+from regraft.model.columns import Categories
+from regraft.model.features import Feature, encode
+from regraft.model.history import Examples
+from regraft.offline.tables import Dataset, Roles
+from regraft.offline.tables.names import folded
+
+MAX_FEATURES = 2000
+MAX_CATEGORIES = 1000
+
+
+def labelled(dataset: Dataset) -> Dataset:
+    if dataset.roles.label is None:
+        raise RegraftError("Training needs --label: the column that says what was fraud.")
+    usable = ~np.isnan(dataset.labels) & (dataset.weights > 0)
+    return dataset if usable.all() else dataset[usable]
+
+
+def need_both_classes(examples: Examples, roles: Roles) -> None:
+    if not rare_count(examples):
+        lacking = "genuine transaction" if examples.labels.any() else "fraud"
+        raise RegraftError(
+            f"Column {roles.label!r} marks no {lacking} among {len(examples):,} labelled rows. "
+            "A model needs both classes."
+        )
+
+
+def choose_features(datasets: Sequence[Dataset]) -> tuple[tuple[Feature, ...], list[Suspect]]:
+    """The features, and the columns that were left out. The datasets are of one table."""
+    columns, roles = datasets[0].columns, datasets[0].roles
+    free = [name for name in columns if name not in roles.named]
+    useless = [why for n in free if (why := left_out(n, [d.columns[n] for d in datasets]))]
+    names = sorted(columns.keys() - {suspect.column for suspect in useless}, key=_name_order)
+    if not names:
+        reasons = "".join(f" Column {suspect}" for suspect in useless[:3])
+        raise RegraftError(f"No column is left to learn from.{reasons}")
+    if len(names) > MAX_FEATURES:
+        raise RegraftError(f"There are {len(names):,} features; the limit is {MAX_FEATURES:,}.")
+    return tuple(_feature(name, datasets) for name in names), useless
+
+
+def _name_order(name: str) -> tuple[str, str]:
+    """V2 before V10. The order of a table's columns then has no bearing on the model."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), folded(name)), name
+
+
+def _feature(name: str, datasets: Sequence[Dataset]) -> Feature:
+    """Rare categories are not kept: they teach the model what an unseen one is like."""
+    counts: Counter[str] = Counter()
+    for dataset in datasets:
+        if not isinstance(column := dataset.columns[name], Categories):
+            return Feature(name)
+        codes, seen = np.unique(column.codes[column.codes >= 0], return_counts=True)
+        counts.update({column.names[c]: n for c, n in zip(codes, seen.tolist(), strict=True)})
+    fewest = min(5, 1 + counts.total() // 500)
+    known = sorted((c for c in counts if counts[c] >= fewest), key=lambda c: (-counts[c], c))
+    return Feature(name, "category", tuple(known[:MAX_CATEGORIES]))
+
+
+def examples_of(features: Sequence[Feature], dataset: Dataset) -> Examples:
+    return Examples(encode(features, dataset.columns), dataset.labels, dataset.weights)
