@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
 from regraft.console.history import MAX_VERSIONS, MAX_WINDOWS, History
 from regraft.console.views.drawing import loss_chart
 from regraft.durations import DAY, HOUR, MINUTE, wall_ms
-from regraft.messages import CaseReport, ShiftedFeature, SuspiciousLeaf
+from regraft.messages import CaseReport, Estimate, ShiftedFeature, SuspiciousLeaf
 from regraft.model.model import Graft
 from tests.support.console import RULE, drift, small_model, version, window
 
@@ -76,6 +78,11 @@ def test_the_chart_is_to_scale_and_breaks_where_windows_are_missing():
     assert [each.y for each in chart.windows] == [heights[100], heights[200], 90]
     assert [each.x for each in chart.windows] == [0, 25, 75]
     assert chart.loss.count("M") == 2
+
+
+def test_the_chart_says_when_a_wide_interval_is_cut_off():
+    wide = replace(window(0), loss=Estimate(100, 50, 5000))
+    assert [loss_chart([each], []).cut_off for each in (window(0), wide)] == [False, True]
 
 
 @pytest.mark.parametrize("loss", [0, -40, 1e-9, 1e18, float("nan")])

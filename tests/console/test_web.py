@@ -229,6 +229,11 @@ def test_the_tree_has_grafts_above_it_and_lights_changed_and_suspicious_leaves(s
     assert re.findall(r'<circle class="(changed|suspicious)"', page) == ["suspicious", "changed"]
 
 
+def test_a_factor_on_every_leaf_is_shown_on_later_versions_too(site):
+    site.desk.take([version(n, model=small_model(level=0.5)) for n in (1, 2)])
+    assert "odds \N{MULTIPLICATION SIGN}0.5 in every leaf" in site.client().get("/model").text
+
+
 def test_only_an_approver_changes_the_model(site):
     site.desk.take([version(1), version(2, "waiting")])
     for path in ("/api/versions/2/approve", "/versions/1/rollback"):

@@ -52,7 +52,7 @@ class History:
 
     def is_minor(self, version: ModelVersion) -> bool:
         """Whether it is a closed candidate, or a refinement that has since been replaced."""
-        replaced = version.status == "live" and version is not self.live
+        replaced = is_replaced(version, self.live)
         return version.status == "closed" or (replaced and version.change.kind == "refine")
 
     def is_grafted(self, case: CaseReport) -> bool:
@@ -85,6 +85,10 @@ class History:
                 if each is not self.live and each.status != "waiting"
             )
             del self.versions[min(spare, default=min(self.versions))]
+
+
+def is_replaced(version: ModelVersion, live: ModelVersion | None) -> bool:
+    return version.status == "live" and live is not None and version.version < live.version
 
 
 def _troubles(drift: DriftReport, cases: list[CaseReport]) -> list[Finding]:

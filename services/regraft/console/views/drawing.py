@@ -34,6 +34,8 @@ class LossChart:
     expected: str
     interval: str
     """These three are SVG paths, with a break wherever windows are missing."""
+    cut_off: bool
+    """Whether the interval goes on above the chart."""
     levels: list[Placed[float]]
     times: list[Placed[int]]
     windows: list[Placed[WindowReport]]
@@ -68,6 +70,7 @@ def loss_chart(windows: Sequence[WindowReport], changes: Sequence[Version]) -> L
             line(run, (w.loss.high for w in run)) + line(run, (w.loss.low for w in run))[::-1]
             for run in runs
         ),
+        cut_off=any(w.loss.high > levels[-1] for w in windows),
         levels=[Placed(level, y=y(level)) for level in levels],
         times=[Placed(time_ms, x(time_ms)) for time_ms in _ticks(start_ms, end_ms)],
         windows=[

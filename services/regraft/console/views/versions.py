@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from regraft.console.history import is_replaced
 from regraft.console.masking import Mask
 from regraft.console.views import View
 from regraft.messages import Estimate, ModelVersion, SuspiciousLeaf
@@ -87,6 +88,8 @@ class VersionDetail(Version):
     """What differs, in words."""
     base: str
     """What gives the starting probability, in words."""
+    level: float
+    """A further factor on the odds of every leaf."""
     grafts: list[GraftedRule]
     """The rules above the tree, in order."""
     nodes: list[Node]
@@ -95,11 +98,10 @@ class VersionDetail(Version):
 
 def version_view(version: ModelVersion, live: ModelVersion | None, mask: Mask) -> Version:
     change = version.change
-    replaced = version.status == "live" and live is not None and version.version < live.version
     return Version(
         version=version.version,
         parent=version.parent,
-        status="replaced" if replaced else version.status,
+        status="replaced" if is_replaced(version, live) else version.status,
         kind=change.kind,
         summary=mask.text(change.summary),
         evidence=mask.text(change.evidence),
@@ -125,6 +127,7 @@ def detail_view(
         compared_with=other.version if other else None,
         differences=[mask.text(line) for line in differences],
         base=describe_base(version.model),
+        level=version.model.level,
         grafts=[
             GraftedRule(
                 id=graft.id,

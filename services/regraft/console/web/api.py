@@ -17,8 +17,10 @@ from regraft.messages.labels import Verdict
 
 MAX_BATCH = 1000
 MAX_REASON = 1000
+USUAL_WINDOWS = 168
 
 VersionAction = Literal["approve", "reject", "rollback"]
+WindowCount = Annotated[int, Query(ge=1, le=MAX_WINDOWS)]
 
 # The guard checks the token. This dependency only puts the scheme in the OpenAPI document.
 router = APIRouter(prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
@@ -102,9 +104,7 @@ def answer_requests(desk: ReadyDesk, user: Caller, body: Answers) -> Receipt:
 
 
 @router.get("/overview")
-def read_overview(
-    desk: ReadyDesk, windows: Annotated[int, Query(ge=1, le=MAX_WINDOWS)] = 168
-) -> Overview:
+def read_overview(desk: ReadyDesk, windows: WindowCount = USUAL_WINDOWS) -> Overview:
     """The loss in the latest windows, and what the monitor suspects."""
     return desk.overview(windows)
 

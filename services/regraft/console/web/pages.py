@@ -2,16 +2,16 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, HTTPException, Query, Request
+from fastapi import APIRouter, Form, HTTPException, Request
 from fastapi.responses import RedirectResponse, Response
 
 from regraft.console.history import MAX_WINDOWS
 from regraft.console.views.drawing import loss_chart, tree_map
-from regraft.console.web.api import MAX_REASON, Answer, VersionAction
+from regraft.console.web.api import MAX_REASON, USUAL_WINDOWS, Answer, VersionAction, WindowCount
 from regraft.console.web.guard import Approver, Caller, ReadyDesk
 from regraft.console.web.rendering import render
 
-SPANS = (24, 168, MAX_WINDOWS)
+SPANS = (24, USUAL_WINDOWS, MAX_WINDOWS)
 """The numbers of windows that the overview offers: with hourly ones, a day, a week, a month."""
 VERSIONS_A_PAGE = 50
 
@@ -19,9 +19,7 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/")
-def overview(
-    request: Request, desk: ReadyDesk, windows: Annotated[int, Query(ge=1, le=MAX_WINDOWS)] = 168
-) -> Response:
+def overview(request: Request, desk: ReadyDesk, windows: WindowCount = USUAL_WINDOWS) -> Response:
     view = desk.overview(windows)
     return render(
         request,
