@@ -31,6 +31,7 @@ def test_the_demo_fails_and_claims_no_saving_if_nothing_is_repaired(monkeypatch)
     usual, off = stage._settings, {"repairs": RepairSettings(mode="off")}
     monkeypatch.setattr(stage, "_settings", lambda *given: usual(*given).model_copy(update=off))
     monkeypatch.setattr(story, "CALM_DAYS", 1)
+    monkeypatch.setattr(story, "RATE", 1e6)
     monkeypatch.setattr(story, "MOST_ATTACK_DAYS", 3)
     console = Console(file=io.StringIO(), width=100)
     with pytest.raises(RegraftError, match="the demo failed"):

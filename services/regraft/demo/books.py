@@ -55,9 +55,8 @@ class Books:
     """By reason."""
     labels: int = 0
     drift: DriftReport | None = None
-    live: ModelVersion | None = None
     news: list[ModelVersion] = field(default_factory=list)
-    """Repairs that have not been told yet."""
+    """New live versions that have not been told yet."""
 
     @property
     def unanswered(self) -> int:
@@ -88,9 +87,8 @@ class Books:
                 self.drift = message
             case WindowReport():
                 self._restate(message)
-            case ModelVersion(status="live"):
-                self.news += [message] if self.live else []
-                self.live = message
+            case ModelVersion(status="live", parent=int()):
+                self.news.append(message)
 
     def _settle(self, decision: Decision) -> None:
         if payment := self.undecided.pop(decision.transaction_id, None):

@@ -117,7 +117,7 @@ def _report(books: Books, screen: Screen) -> None:
     for version in books.news:
         if (change := version.change).kind != "refine":
             line = f"Version {version.version} is live. {change.summary} {change.evidence}"
-            screen.say("Repair", line, "magenta")
+            screen.say("Repair" if version.author == "updater" else "Command", line, "magenta")
     books.news.clear()
     screen.update(books)
 
@@ -163,8 +163,4 @@ def _recovered(books: Books) -> str | None:
     if not all(day.attacked and day.planted_flagged >= RECOVERED * day.planted for day in days):
         return None
     flagged, planted = sum(day.planted_flagged for day in days), sum(day.planted for day in days)
-    assert books.live is not None
-    return (
-        f"The attack goes on, and {flagged} of its last {planted} frauds were flagged. "
-        f"Version {books.live.version}: {books.live.change.summary}"
-    )
+    return f"The attack goes on, but {flagged} of its last {planted} frauds were flagged."
