@@ -2,7 +2,8 @@ import stat
 
 import pytest
 
-from regraft.files import replacing
+from regraft.errors import RegraftError
+from regraft.files import replacing, write_text
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):
@@ -28,3 +29,8 @@ def test_a_link_is_followed_and_the_mode_is_kept_unless_private(tmp_path, privat
         draft.write_text("new")
     assert (path.read_text(), stat.S_IMODE(path.stat().st_mode)) == ("new", mode)
     assert link.is_symlink()
+
+
+def test_text_that_cannot_be_written_is_an_error_that_names_the_file(tmp_path):
+    with pytest.raises(RegraftError, match=r"Cannot write .*plot\.svg: No such"):
+        write_text(tmp_path / "gone" / "plot.svg", "<svg/>")

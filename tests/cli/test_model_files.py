@@ -1,6 +1,8 @@
 """train, score, explain, model show and model import."""
 
 import json
+import subprocess
+import sys
 
 import lightgbm
 import polars as pl
@@ -84,8 +86,8 @@ def test_an_imported_file_scores_as_its_source_does(run):
     ("command", "cause"),
     [
         ("train payments.csv --label fraud --out payments.csv", "overwrite the input"),
-        ("train payments.csv --label fraud --out nowhere/model", "folder is missing"),
-        ("train payments.csv --label fraud --out .", "is a folder"),
+        ("train payments.csv --label fraud --out nowhere/model", "no folder"),
+        ("train payments.csv --label fraud --out .", "a folder"),
         ("score payments.csv --model other --out payments.csv", "overwrite the input"),
         ("score payments.csv --model payments.csv --out decided.csv", "not a Regraft model"),
         ("model show absent", "cannot read absent"),
@@ -95,3 +97,9 @@ def test_a_bad_path_is_refused_and_the_input_is_unharmed(run, command, cause):
     with pytest.raises(regraft.RegraftError, match=cause):
         run(command)
     assert pl.read_csv("payments.csv").equals(table(2000))
+
+
+def test_commands_that_fit_nothing_do_not_wait_for_scikit_learn():
+    modules = ", ".join(f"regraft.cli.{name}" for name in ("score", "simulate", "acquire_merge"))
+    program = f"import sys, {modules}; assert 'sklearn' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True)

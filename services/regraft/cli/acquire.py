@@ -1,4 +1,4 @@
-"""`regraft acquire`, `acquire-merge` and `acquire-simulate`."""
+"""`regraft acquire` and `acquire-simulate`."""
 
 import sys
 from pathlib import Path
@@ -7,12 +7,11 @@ from typing import Annotated, Literal
 import polars as pl
 from cyclopts import Parameter, validators
 
-from regraft.cli.outputs import check_out
 from regraft.cli.printing import Json, print_json, printable
 from regraft.cli.training_options import ColumnArguments, ModelArguments
 from regraft.errors import RegraftError
+from regraft.files import check_destination, write_text
 from regraft.learning.acquisition.ranking import Method
-from regraft.offline.acquiring.merge import merge_bought
 from regraft.offline.acquiring.plan import Acquisition, PlanMethod, plan_acquisition
 from regraft.offline.acquiring.simulation import simulate_acquisition
 from regraft.offline.tables import check_writable, write_table
@@ -50,8 +49,7 @@ def acquire(
     seed
         The same seed gives the same list.
     """
-    check_out(out, file, costs, *asked)
-    check_writable(out)
+    check_writable(out, file, costs, *asked)
     plan = plan_acquisition(
         file, columns.roles, costs, budget, method=method, asked=asked, seed=seed
     )
@@ -63,29 +61,6 @@ def acquire(
     else:
         _print_table(plan.attributes)
         print(*_in_words(plan, out), sep="\n")
-
-
-def merge(file: Path, bought: Path, /, *, out: Path, id: str | None = None) -> None:
-    """Put bought values into their table.
-
-    Parameters
-    ----------
-    file
-        The table that the list was made from.
-    bought
-        The list, with a `value` column added. Leave a value empty where the look-up found nothing.
-    out
-        The completed table to write.
-    id
-        The table's id column, to find rows by the list's `id` and not by its `row`.
-    """
-    check_out(out, bought)
-    check_writable(out)
-    merged = merge_bought(file, bought, id=id)
-    write_table(merged.table, out)
-    print(f"Filled {merged.filled:,} gaps, and wrote the table to {out}.")
-    if merged.unanswered:
-        print(f"{merged.unanswered:,} had no value. In the next round, add --asked {bought}.")
 
 
 def simulate(
@@ -121,9 +96,7 @@ def simulate(
         How many times to draw the gaps and the test rows.
     """
     if plot:
-        check_out(plot, file, costs)
-        if plot.suffix.lower() != ".svg":
-            raise RegraftError(f"Cannot write {plot}: end its name in .svg.")
+        check_destination(plot, file, costs, endings=[".svg"])
     if measure == "loss" and arguments.amount is None:
         raise RegraftError("--measure loss needs --amount and --review-cost.")
     curves = simulate_acquisition(
@@ -142,7 +115,7 @@ def simulate(
     else:
         _print_table(curves.summary)
     if plot:
-        plot.write_text(curves.plot(measure), encoding="utf-8")
+        write_text(plot, curves.plot(measure))
 
 
 def _in_words(plan: Acquisition, out: Path) -> list[str]:

@@ -1,5 +1,7 @@
 """The table of commands. Each is imported only when it runs, which keeps `--help` quick."""
 
+import atexit
+import gc
 import sys
 
 from cyclopts import App
@@ -21,7 +23,7 @@ COMMANDS = {
     "explain": ("explain:explain", "Say why a transaction was decided as it was."),
     "backtest": ("backtest:backtest", "Replay history through the whole loop."),
     "acquire": ("acquire:acquire", "List the missing values worth buying."),
-    "acquire-merge": ("acquire:merge", "Put bought values into their table."),
+    "acquire-merge": ("acquire_merge:merge", "Put bought values into their table."),
     "acquire-simulate": ("acquire:simulate", "Plot what each budget for missing values gains."),
     "init": ("init:init", "Propose a regraft.toml from a topic."),
     "doctor": ("doctor:doctor", "Check a set-up and name the fixes."),
@@ -44,6 +46,7 @@ COMMANDS = {
     "users remove": ("users:remove", "Remove a person or a machine."),
     "dead-letters list": ("dead_letters:list_", "List dead letters with their reasons."),
     "dead-letters replay": ("dead_letters:replay", "Score the dead letters again."),
+    "dead-letters dismiss": ("dead_letters:dismiss", "Give up on the dead letters that wait."),
 }
 
 
@@ -58,9 +61,23 @@ def build_app() -> App:
     return app
 
 
+def _loaded_app() -> App:
+    """With the chosen command imported, and the garbage collector kept away from the libraries.
+
+    They last as long as the process. Walking them would take a third of a short command's time.
+    """
+    gc.disable()
+    app = build_app()
+    app.parse_commands(sys.argv[1:])
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
+    return app
+
+
 def main() -> None:
     try:
-        build_app()()
+        _loaded_app()()
     except RegraftError as error:
         sys.exit(f"regraft: {error}")
     except Exception as error:

@@ -9,11 +9,10 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Column, Table
 
-from regraft.cli.outputs import check_out
 from regraft.cli.printing import Json, print_json, print_lines
 from regraft.cli.training_options import TrainingArguments
+from regraft.files import check_destination
 from regraft.offline import backtest as replay
-from regraft.offline.report import check_report_path, write_report
 from regraft.offline.tables import check_writable, load_dataset, write_table
 
 Flag = Annotated[bool, Parameter(negative="")]
@@ -64,10 +63,9 @@ def backtest(
         training.options, history, label_budget, label_delay, window, card, frozen, declined
     )
     if decisions:
-        check_out(decisions, file)
-        check_writable(decisions)
+        check_writable(decisions, file)
     if report:
-        check_report_path(report)
+        check_destination(report, file, endings=(".html", ".htm"))
     dataset = load_dataset(file, training.roles)
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
@@ -78,6 +76,8 @@ def backtest(
     if decisions:
         write_table(result.decisions(), decisions)
     if report:
+        from regraft.offline.report import write_report  # Slow to import, and seldom needed.
+
         console.print("Retraining on the same labels, for the report to compare with.")
         write_report(report, result)
     if json:

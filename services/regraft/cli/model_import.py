@@ -4,10 +4,10 @@ from pathlib import Path
 
 from rich.console import Console
 
-from regraft.cli.outputs import check_out
 from regraft.cli.printing import Json
 from regraft.cli.train import Out, save_and_report
 from regraft.cli.training_options import ModelArguments
+from regraft.files import check_destination
 from regraft.offline.training.imported import import_model
 
 
@@ -23,7 +23,7 @@ def import_(
     file
         Labelled transactions, which give the model its tree and its reference for drift.
     """
-    check_out(out, model, file)
+    check_destination(out, model, file)
     with Console(stderr=True).status("Importing"):
         trained = import_model(model, file, arguments.roles, arguments.options)
     save_and_report(trained, out, as_json)

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from rich.console import Console
 
-from regraft.cli.outputs import check_out
 from regraft.cli.printing import Json, print_json, print_lines
 from regraft.model import storage
 from regraft.offline import scoring
@@ -27,8 +26,7 @@ def score(
     id
         The id column. By default the one given at training, or else the row's number from 0.
     """
-    check_writable(out)
-    check_out(out, file, model)
+    check_writable(out, file, model)
     with Console(stderr=True).status("Deciding"):
         decisions = scoring.score(storage.load(model), file, id)
         write_table(decisions, out)

@@ -7,13 +7,9 @@ from typing import Annotated, Literal
 from cyclopts import Parameter, validators
 
 from regraft.cli.config_option import Config
-from regraft.demo.feed import send_payments
 from regraft.errors import RegraftError
 from regraft.offline import simulator
 from regraft.offline.tables import check_writable, write_table
-from regraft.parts import log_to_stderr, stop_signal
-from regraft.settings import load_settings
-from regraft.streaming.cluster import Cluster
 
 Shape = Literal["none", "two-features", "one-feature", "category", "unseen-category", "missing"]
 
@@ -52,8 +48,7 @@ def simulate(
     if feed == (out is not None):
         raise RegraftError("give either --out FILE or --feed")
     if out is None:
-        log_to_stderr("feed")
-        send_payments(Cluster(load_settings(config)), rate, stop_signal())
+        _feed(rate, config)
         return
     check_writable(out)
     region = simulator.REGIONS.get(attack)
@@ -62,3 +57,14 @@ def simulate(
     write_table(payments, out)
     planted = f", with an attack planted where {region}" if region else ""
     print(f"Wrote {len(payments):,} simulated payments to {out}{planted}.", file=sys.stderr)
+
+
+def _feed(rate: float, config: Path | None) -> None:
+    # The learners and Kafka take longer to import than a file takes to simulate.
+    from regraft.demo.feed import send_payments
+    from regraft.parts import log_to_stderr, stop_signal
+    from regraft.settings import load_settings
+    from regraft.streaming.cluster import Cluster
+
+    log_to_stderr("feed")
+    send_payments(Cluster(load_settings(config)), rate, stop_signal())

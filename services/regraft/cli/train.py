@@ -6,9 +6,9 @@ from typing import Annotated
 from cyclopts import Parameter
 from rich.console import Console
 
-from regraft.cli.outputs import check_out
 from regraft.cli.printing import Json, print_json, print_lines
 from regraft.cli.training_options import TrainingArguments
+from regraft.files import check_destination
 from regraft.model import storage
 from regraft.offline import training
 
@@ -23,7 +23,7 @@ def train(file: Path, *, out: Out, arguments: TrainingArguments, as_json: Json =
     file
         Labelled transactions.
     """
-    check_out(out, file, arguments.holdout)
+    check_destination(out, file, arguments.holdout)
     with Console(stderr=True).status("Starting") as status:
         trained = training.train(file, arguments.roles, arguments.options, status.update)
     save_and_report(trained, out, as_json)

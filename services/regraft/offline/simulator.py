@@ -11,7 +11,6 @@ from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
-from scipy.special import expit
 
 from regraft.arrays import Bools, Floats, Ints
 from regraft.durations import DAY, HOUR
@@ -168,7 +167,8 @@ def _with_fraud(table: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
         1.0 * (pl.col("hour") < 5),
     )
     rows = len(table)
-    stolen = np.flatnonzero(rng.random(rows) < expit(table.select(log_odds).to_numpy()[:, 0]) / 2)
+    chance = 1 / (1 + np.exp(-table.select(log_odds).to_series().to_numpy()))
+    stolen = np.flatnonzero(rng.random(rows) < chance / 2)
     first = np.repeat(stolen, rng.geometric(0.5, len(stolen)) - 1)
     again = np.minimum(first + rng.integers(1, 60, len(first)), rows - 1)
     source, label, scale = np.arange(rows), np.zeros(rows, np.int8), np.ones(rows)

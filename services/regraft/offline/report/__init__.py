@@ -1,5 +1,5 @@
 """A backtest as one self-contained HTML page."""
 
-from regraft.offline.report.page import check_report_path, write_report
+from regraft.offline.report.page import write_report
 
-__all__ = ["check_report_path", "write_report"]
+__all__ = ["write_report"]

@@ -1,6 +1,5 @@
 """Fills in the report's page."""
 
-import os
 from base64 import b64encode
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import jinja2
 import numpy as np
 
 from regraft.durations import SECOND, format_duration
-from regraft.errors import RegraftError
+from regraft.files import write_text
 from regraft.messages import ModelVersion
 from regraft.offline.backtest import Backtest
 from regraft.offline.charts import chart
@@ -25,23 +24,9 @@ class Repair:
     refinements: list[ModelVersion]
 
 
-def check_report_path(path: str | os.PathLike[str]) -> None:
-    """Call it before a long backtest. The ending keeps a slip from overwriting the data."""
-    path = Path(path)
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise RegraftError(f"Cannot write {path}: end a report's name in .html.")
-    if not os.access(path.parent, os.W_OK):
-        raise RegraftError(f"Cannot write {path}: its folder is missing or read-only.")
-
-
-def write_report(path: str | os.PathLike[str], result: Backtest) -> None:
+def write_report(path: Path, result: Backtest) -> None:
     """Also runs plain retraining on the same transactions, which is most of the time it takes."""
-    check_report_path(path)
-    page = _render(result)
-    try:
-        Path(path).write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise RegraftError(f"Cannot write {path}: {error.strerror}.") from error
+    write_text(path, _render(result))
 
 
 def _render(result: Backtest) -> str:

@@ -1,9 +1,7 @@
 """One way out for every table."""
 
 import os
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -12,7 +10,7 @@ import polars as pl
 import polars.selectors as cs
 
 from regraft.errors import RegraftError
-from regraft.files import replacing
+from regraft.files import check_destination, explained_writing, replacing
 from regraft.offline.tables.cells import defused, is_text
 from regraft.offline.tables.numbers import MAX_DIGITS
 
@@ -87,37 +85,14 @@ _WRITERS: dict[str, Callable[[pl.DataFrame, Path], object]] = {
 }
 
 
-def check_writable(path: str | os.PathLike[str]) -> None:
-    """Raises now what `write_table` would raise about this path after the work is done."""
-    path = Path(path)
-    with _explained(path):
-        _writer(path)
-        if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
-            raise RegraftError("it is read-only, or not an ordinary file.")
-        if not path.resolve().parent.is_dir():
-            raise RegraftError(f"there is no folder {path.parent}.")
-        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+def check_writable(path: str | os.PathLike[str], *inputs: Path | None) -> None:
+    check_destination(Path(path), *inputs, endings=_WRITERS)
 
 
 def write_table(frame: pl.DataFrame, path: str | os.PathLike[str]) -> None:
     """Writes in the format that the name ends in. The file appears whole or not at all."""
     check_writable(path)
     path = Path(path)
-    with _explained(path), replacing(path) as draft:
-        _writer(path)(frame, draft)
-
-
-def _writer(path: Path) -> Callable[[pl.DataFrame, Path], object]:
-    for ending, writer in _WRITERS.items():
-        if path.name.lower().endswith(ending):
-            return writer
-    raise RegraftError(f"end its name in one of {', '.join(_WRITERS)}.")
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (RegraftError, OSError, pl.exceptions.PolarsError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise RegraftError(f"Cannot write {path}: {cause}") from error
+    write = next(_WRITERS[ending] for ending in _WRITERS if path.name.lower().endswith(ending))
+    with explained_writing(path, pl.exceptions.PolarsError), replacing(path) as draft:
+        write(frame, draft)
