@@ -17,7 +17,7 @@ from regraft.offline.tables.cells import NO_VALUE
 from regraft.offline.tables.frames import check_width
 from regraft.offline.tables.header import HEAD_ROWS, data_rows, find_header, refuse_totals
 from regraft.offline.tables.inference import Inference
-from regraft.offline.tables.streams import count_of, line_blocks, unpacked
+from regraft.offline.tables.streams import as_text, count_of, line_blocks
 
 SEPARATORS = "\t;,|"
 """In order of preference: a file that splits as evenly at commas has decimal commas."""
@@ -42,7 +42,7 @@ class Layout:
 
 
 def delimited_chunks(path: Path, text: Collection[str]) -> Iterator[pl.DataFrame]:
-    with unpacked(path) as stream:
+    with as_text(path) as stream:
         blocks = line_blocks(stream, quoted=True)
         first = next(blocks, b"")
         layout = _find_layout(first)
@@ -62,8 +62,6 @@ def delimited_chunks(path: Path, text: Collection[str]) -> Iterator[pl.DataFrame
 
 def _find_layout(block: bytes) -> Layout:
     lines = [line.decode() for line in islice(io.BytesIO(block), HEAD_ROWS)]
-    if any("\0" in line for line in lines[:1]):
-        raise RegraftError("it is not UTF-8 text. Does its name end as its format's should?")
     separator = max(SEPARATORS, key=lambda separator: _even_rows(lines, separator))
     numbered = list(_rows(lines, separator, strict=False))
     rows = [row for _, row in numbered]

@@ -1,6 +1,5 @@
 """Files of records: Avro containers and JSON."""
 
-from codecs import BOM_UTF8
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -12,7 +11,7 @@ from pydantic_core import from_json
 
 from regraft.errors import RegraftError
 from regraft.offline.tables.frames import FieldPath, check_width, from_records
-from regraft.offline.tables.streams import line_blocks, unpacked
+from regraft.offline.tables.streams import as_text, line_blocks, unpacked
 
 CHUNK_RECORDS = 20_000
 
@@ -54,17 +53,12 @@ def _map_paths(schema: Any, named: dict[str, list[FieldPath]]) -> list[FieldPath
 
 def json_chunks(path: Path) -> Iterator[pl.DataFrame]:
     """One object on each line, or one array of objects."""
-    with unpacked(path) as stream:
-        if stream.read(64).removeprefix(BOM_UTF8).lstrip().startswith(b"["):
-            stream.seek(0)
-            yield from_records(
-                [
-                    _object(record, "an item")
-                    for record in _decoded(stream.read().removeprefix(BOM_UTF8), 0)
-                ]
-            )
-            return
+    with as_text(path) as stream:
+        is_array = stream.read(64).lstrip().startswith("[")
         stream.seek(0)
+        if is_array:
+            yield from_records([_object(item, "an item") for item in _decoded(stream.read(), 0)])
+            return
         lines_before, found = 0, False
         for block in line_blocks(stream, quoted=False):
             lines = block.split(b"\n")
@@ -83,7 +77,7 @@ def json_chunks(path: Path) -> Iterator[pl.DataFrame]:
             raise RegraftError("it is empty.")
 
 
-def _decoded(document: bytes, lines_before: int) -> Any:
+def _decoded(document: str | bytes, lines_before: int) -> Any:
     try:
         return from_json(document)
     except ValueError as error:

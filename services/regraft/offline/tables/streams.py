@@ -1,8 +1,8 @@
 """The bytes of a file, unpacked, in blocks of whole lines."""
 
 import bz2
-import codecs
 import gzip
+import io
 import lzma
 import sys
 import zipfile
@@ -77,14 +77,17 @@ def unpacked(path: Path) -> Iterator[IO[bytes]]:
             yield unpack(watched)
 
 
-def line_blocks(stream: IO[bytes], *, quoted: bool) -> Iterator[bytes]:
-    """Blocks that end at a line end which, if `quoted`, is not inside a quoted field."""
-    block = stream.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
-    old_mac = b"\n" not in block
+@contextmanager
+def as_text(path: Path) -> Iterator[IO[str]]:
+    with unpacked(path) as stream, io.TextIOWrapper(stream, "utf-8-sig") as text:
+        yield text
+
+
+def line_blocks(text: IO[str], *, quoted: bool) -> Iterator[bytes]:
+    """Blocks of UTF-8 that end at a line end which, if `quoted`, is not inside a quoted field."""
+    block = text.read(BLOCK_BYTES).encode()
     while block:
-        if old_mac:
-            block = block.replace(b"\r", b"\n")
-        more = stream.read(BLOCK_BYTES)
+        more = text.read(BLOCK_BYTES).encode()
         end = _last_line_end(block, quoted) if more else len(block)
         yield block[:end]
         block = block[end:] + more
