@@ -10,7 +10,8 @@ from regraft.model.history import Examples
 
 
 def part(examples: Examples, rows: slice | Ints | Bools) -> Examples:
-    by_feature = np.ascontiguousarray(examples.matrix.T[:, rows])
+    rows = np.arange(len(examples))[rows]
+    by_feature = examples.matrix.T.take(rows, axis=1)
     return Examples(by_feature.T, examples.labels[rows], examples.weights[rows])
 
 

@@ -53,14 +53,14 @@ def _shuffling(model: Ensemble, examples: Examples, rng: np.random.Generator) ->
         of_truth = np.abs(model.probability(matrix) - (1 - examples.labels))
         return -examples.weights * np.log(np.maximum(of_truth, 1e-9))
 
-    before = loss()
+    before, used = loss(), set(model.features_used(matrix.shape[1]).tolist())
     sums = np.zeros((3, matrix.shape[1]))
     for place, values in enumerate(examples.matrix.T):
         known = ~np.isnan(values)
         if weight := examples.weights[known].sum():
             chances = examples.weights[known] / weight
             matrix[known, place] = rng.choice(values[known], len(chances), p=chances)
-            rise = loss() - before
+            rise = loss() - before if place in used else np.zeros(len(before))
             sums[:, place] = weight, rise.sum(), rise @ rise
             matrix[:, place] = values
     return sums

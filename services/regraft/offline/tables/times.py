@@ -1,5 +1,6 @@
 """Times, however they are spelled, as milliseconds since 1970 in UTC."""
 
+import re
 from collections.abc import Sequence
 from itertools import product
 
@@ -103,12 +104,23 @@ def _parse_any(text: pl.Series, dates: Sequence[str]) -> pl.Series:
     while times.has_nulls():
         unread = times.is_null().arg_true()
         first = text.gather(unread.head(1))
-        form = next((form for form in formats if not _parse(first, form).has_nulls()), None)
+        likely = _likeliest_first(formats, first.item())
+        form = next((form for form in likely if not _parse(first, form).has_nulls()), None)
         if form is None:
             break
         formats.remove(form)
         times = times.scatter(unread, _parse(text.gather(unread), form))
     return times
+
+
+def _likeliest_first(formats: Sequence[str], time: str) -> list[str]:
+    """Each try costs a call of Polars, and there are over a thousand formats."""
+    wanted = _marks(time)
+    return sorted(formats, key=lambda form: not wanted.startswith(_marks(form)))
+
+
+def _marks(text: str) -> str:
+    return re.sub("[^-/:,T ]", "", text)
 
 
 def _parse(text: pl.Series, form: str) -> pl.Series:
