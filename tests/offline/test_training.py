@@ -65,6 +65,16 @@ def test_weights_correct_a_down_sampled_history(base, error):
     assert chances(model).mean() == pytest.approx(TRUTH.mean(), rel=error)
 
 
+@pytest.mark.parametrize("base", ["none", "one-scan"])
+def test_exported_weights_are_used_unasked_and_are_never_a_feature(base):
+    exported = TABLE[:1500].with_columns(sample_weight=10 - 9 * pl.col("fraud"))
+    trained = train(exported, base=base)
+    assert "sample_weight" not in trained.model.kinds
+    assert trained.model.history.weights.sum() == exported["sample_weight"].sum()
+    assert "weighted by 'sample_weight'" in str(trained)
+    assert train(exported, base=base, ignore="sample_weight").model.history.weights.sum() == 1500
+
+
 def test_the_report_is_of_a_model_that_never_saw_the_last_quarter():
     report = train(base="none").report
     held, early = TABLE[4500:], train(TABLE[:4500], base="none").model

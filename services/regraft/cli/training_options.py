@@ -30,7 +30,7 @@ class ColumnArguments:
     id: Column = None
     """The transaction's id."""
     weight: Column = None
-    """How many transactions a row stands for, in a down-sampled file."""
+    """How many transactions a row stands for. By default `sample_weight`, if there is one."""
     positive: Column = None
     """The label that means fraud, if not 1, true or yes."""
     ignore: Annotated[

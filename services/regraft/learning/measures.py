@@ -14,7 +14,6 @@ NEGLIGIBLE = 0.01
 """The share of the benefit that a simpler model may give up."""
 NEGLIGIBLE_FIT = 0.03
 """Likewise of log loss. Estimates of loss rest on the probabilities, not only on the flags."""
-FEWEST_TO_JUDGE = 30
 
 
 def log_loss(examples: Examples, probability: Floats) -> float:
@@ -68,8 +67,7 @@ class Holdout:
         examples, given_up = self.examples, self.savings(rich) - self.savings(simple)
         at_worst = given_up.sum() + 2 * np.linalg.norm(given_up)
         return bool(
-            rare_count(examples) >= FEWEST_TO_JUDGE
-            and at_worst < NEGLIGIBLE * self.savings(rich).sum()
+            at_worst < NEGLIGIBLE * self.savings(rich).sum()
             and log_loss(examples, simple)
             <= (1 + NEGLIGIBLE_FIT) * log_loss(examples, rich) + 0.1 * rare_count(examples) ** 0.5
         )

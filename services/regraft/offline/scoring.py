@@ -7,6 +7,7 @@ from regraft.errors import RegraftError
 from regraft.model.explain import Explanation, explain
 from regraft.model.model import Model
 from regraft.offline.tables import Roles, Source, find_column, to_columns, to_frame
+from regraft.offline.tables.features import category_names
 from regraft.offline.tables.numbers import whole_if_exact
 
 OUTPUTS = ("probability", "expected_benefit", "flagged", "leaf")
@@ -46,14 +47,11 @@ def explain_row(
 
 def _read(model: Model, source: Source, id_column: str | None) -> tuple[pl.DataFrame, pl.Series]:
     """The table and its ids: the column named, else the one from training, else row numbers."""
-    text = [name for name, kind in model.kinds.items() if kind == "category"]
-    frame = to_frame(source, text)
+    frame = to_frame(source, category_names(model.kinds), id_column or model.id_field)
     if id_column is not None:
         id_column = find_column(frame.columns, id_column)
     elif model.id_field is not None:
         id_column = Roles(id=model.id_field).among(frame.columns).id
     if id_column is None:
         return frame, pl.Series(np.arange(frame.height))
-    ids = whole_if_exact(frame[id_column])
-    # As numbers, ids 1.1 and 1.10 are one.
-    return frame, to_frame(source, [id_column])[id_column] if ids.dtype.is_float() else ids
+    return frame, whole_if_exact(frame[id_column])

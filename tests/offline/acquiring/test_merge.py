@@ -59,6 +59,12 @@ def test_by_id_the_values_find_their_rows_in_a_reordered_table():
         merge_bought(pl.concat([TABLE, TABLE]), bought, id="ref")
 
 
+def test_ids_that_look_like_decimals_keep_their_spelling(tmp_path):
+    (table := tmp_path / "table.csv").write_text("ref,count\n1.1,\n1.10,\n2.50,3\n")
+    merged = merge_bought(table, answers((1, "count", 4)).with_columns(id=pl.lit("1.10")), id="ref")
+    assert merged.table.rows() == [("1.1", None), ("1.10", 4), ("2.50", 3)]
+
+
 @pytest.mark.parametrize(
     ("bought", "message"),
     [

@@ -32,6 +32,13 @@ def test_the_same_seed_gives_the_same_list_and_a_larger_budget_continues_it(gapp
     assert long.head(50).equals(short)
 
 
+def test_ids_that_look_like_decimals_are_listed_as_they_were_spelt(gappy, tmp_path):
+    table = gappy.with_columns(pl.col("ref").str.replace("t", "1."))
+    table.write_csv(path := tmp_path / "table.csv")
+    listed = plan_acquisition(path, ROLES, COSTS, 200).table
+    assert listed["id"].to_list() == table["ref"].gather(listed["row"]).to_list()
+
+
 def test_nothing_is_bought_for_rows_without_a_label(gappy):
     table = gappy.with_columns(fraud=pl.when(pl.int_range(pl.len()) >= 500).then("fraud"))
     plan = plan_acquisition(table, ROLES, COSTS, 1e6)

@@ -38,7 +38,11 @@ def test_the_plot_is_an_svg_of_loss_with_a_curve_for_each_method(curves):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"gaps": 50, "review_cost": 1}, "at most 1"), ({}, "--amount needs --review-cost")],
+    [
+        ({"gaps": 50, "review_cost": 1}, "at most 1"),
+        ({}, "--amount needs --review-cost"),
+        ({"methods": ["best"], "review_cost": 1}, "not 'best'"),
+    ],
 )
 def test_bad_options_are_refused(complete, options, message):
     with pytest.raises(RegraftError, match=message):

@@ -27,7 +27,7 @@ def merge_bought(source: Source, bought: Source, *, id: str | None = None) -> Me
     Rows are found by `row` or, if `id` names the table's id column, by the list's `id`. A known
     value is never overwritten: the same value again changes nothing, and another is an error.
     """
-    frame = to_frame(source)
+    frame = to_frame(source, id=id)
     answers = to_frame(bought, text=["id", "attribute", "value"])
     cells = located(frame, answers, id).with_columns(value=column_of(answers, "value", LIST))
     filled = unanswered = 0

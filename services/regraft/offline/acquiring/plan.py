@@ -56,7 +56,7 @@ def plan_acquisition(
         raise RegraftError(f"The budget must be a finite amount of zero or more, not {budget:g}.")
     if method not in get_args(PlanMethod):
         raise RegraftError(f"The method is one of {listed(get_args(PlanMethod))}, not {method!r}.")
-    frame = to_frame(source)
+    frame = to_frame(source, id=roles.id)
     market = Market.of(frame, roles, costs)
     on_sale = _priced_gaps(market)
     for earlier in asked:

@@ -11,14 +11,16 @@ from sklearn.metrics import roc_auc_score
 
 from regraft.arrays import Bools, Floats
 from regraft.errors import RegraftError
-from regraft.learning.acquisition.ranking import Method
+from regraft.learning.acquisition.ranking import RANKINGS, Method
 from regraft.learning.acquisition.simulation import Trial
 from regraft.learning.sampling import part
 from regraft.model.benefit import BenefitMatrix
 from regraft.model.history import Examples
 from regraft.model.model import Model
 from regraft.offline.acquiring.market import Costs, Market
+from regraft.offline.charts import chart
 from regraft.offline.tables import Roles, Source, to_frame
+from regraft.offline.tables.names import listed
 from regraft.offline.training.assembly import draft, holdout_of
 from regraft.offline.training.options import TrainOptions
 
@@ -58,8 +60,6 @@ class SpendingCurves:
 
     def plot(self, measure: str | None = None) -> str:
         """An SVG chart of `measure` against spending: by default loss, or else accuracy."""
-        from regraft.offline.charts import chart  # Matplotlib is slow to import.
-
         measure = measure or ("loss" if "loss" in self.measures else "accuracy")
         if measure not in self.measures:
             raise RegraftError(f"Plot one of {', '.join(self.measures)}. Loss needs --amount.")
@@ -86,6 +86,8 @@ def simulate_acquisition(
         raise RegraftError(f"--gaps is a share above 0 and at most 1, not {gaps:g}.")
     if not seeds or not methods:
         raise RegraftError("A simulation needs at least one seed and one method.")
+    if unknown := set(methods) - RANKINGS.keys():
+        raise RegraftError(f"A method is one of {listed(RANKINGS)}, not {min(unknown)!r}.")
     options = TrainOptions(review_cost, benefit)
     market = Market.of(to_frame(source), roles, costs)
     cost_rule = draft(market.features, market.examples, market.dataset.roles, options)

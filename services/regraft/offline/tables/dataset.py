@@ -12,12 +12,15 @@ from regraft.errors import RegraftError
 from regraft.model.columns import Column
 from regraft.model.features import Kind
 from regraft.offline.tables.cells import CellError, refuse
-from regraft.offline.tables.features import kind_of, to_columns, to_numbers
+from regraft.offline.tables.features import category_names, kind_of, to_columns, to_numbers
 from regraft.offline.tables.labels import apply_meanings, label_meanings, spellings
 from regraft.offline.tables.names import find_column, folded
 from regraft.offline.tables.numbers import whole_if_exact
 from regraft.offline.tables.reading import Source, to_frame
 from regraft.offline.tables.times import to_times_ms
+
+USUAL_WEIGHT = "sample_weight"
+"""The column that `labels export` writes. As a feature it would leak the label."""
 
 _SINGLE_ROLES = ("label", "amount", "time", "id", "weight", "base_field")
 
@@ -43,6 +46,13 @@ class Roles:
             if role != "label" and name == found.get("label"):
                 raise RegraftError(f"Column {name!r} cannot be both the label and the {role}.")
         return replace(self, **found, ignore=tuple(find_column(names, n) for n in self.ignore))
+
+    def for_learning(self, names: Collection[str]) -> Self:
+        """As `resolved`, with the usual column of weights unless it has another role."""
+        roles = self.resolved(names)
+        spare = (name for name in names if name not in {*roles.named, *roles.ignore})
+        usual = next((name for name in spare if folded(name) == folded(USUAL_WEIGHT)), None)
+        return replace(roles, weight=roles.weight or usual)
 
     def among(self, names: Collection[str]) -> Self:
         """As `resolved`, but without the roles whose columns are not there."""
@@ -94,14 +104,15 @@ class Dataset:
         )
 
 
-def load_dataset(source: Source, roles: Roles) -> Dataset:
-    """Reads a file or a frame. Rows with equal times keep the order they came in."""
-    frame = to_frame(source)
-    roles = roles.resolved(frame.columns)
-    if roles.id and whole_if_exact(frame[roles.id]).dtype.is_float():
-        frame = to_frame(source, text=[roles.id])  # As numbers, ids 1.1 and 1.10 are one.
+def load_dataset(source: Source, roles: Roles, kinds: Mapping[str, Kind] | None = None) -> Dataset:
+    """Reads a file or a frame. Rows with equal times keep the order they came in.
+
+    `kinds` are the features of a model that exists already. Without them the columns decide.
+    """
+    frame = to_frame(source, category_names(kinds or {}), roles.id)
+    roles = roles.for_learning(frame.columns)
     labels = spellings(frame[roles.label]) if roles.label else []
-    recipe = Recipe.of(roles, frame.height, feature_kinds(frame, roles), labels)
+    recipe = Recipe.of(roles, frame.height, kinds or feature_kinds(frame, roles), labels)
     return recipe.dataset(frame, np.arange(frame.height))
 
 

@@ -31,6 +31,11 @@ def to_columns(frame: pl.DataFrame, kinds: Mapping[str, Kind]) -> dict[str, Colu
     return columns
 
 
+def category_names(kinds: Mapping[str, Kind]) -> list[str]:
+    """The columns to read as text, even in a file where all their values look like numbers."""
+    return [name for name, kind in kinds.items() if kind == "category"]
+
+
 def kind_of(values: pl.Series) -> Kind | None:
     """How a new model should read this column; None for dates, lists and bytes.
 

@@ -13,6 +13,8 @@ import polars as pl
 from regraft.errors import RegraftError
 from regraft.offline.tables.delimited import delimited_chunks
 from regraft.offline.tables.frames import PandasFrame, check_width, flattened, from_pandas
+from regraft.offline.tables.names import folded
+from regraft.offline.tables.numbers import whole_if_exact
 from regraft.offline.tables.records import avro_chunks, json_chunks
 from regraft.offline.tables.sheets import read_workbook
 from regraft.offline.tables.streams import UNPACKING_ERRORS, format_suffix
@@ -43,12 +45,18 @@ def read_table(path: str | os.PathLike[str], text: Collection[str] = ()) -> pl.D
         return joined(chunks)
 
 
-def to_frame(source: Source, text: Collection[str] = ()) -> pl.DataFrame:
-    """A file, a Polars frame or a pandas frame, as a flat Polars frame."""
+def to_frame(source: Source, text: Collection[str] = (), id: str | None = None) -> pl.DataFrame:
+    """A file, a Polars frame or a pandas frame, as a flat Polars frame.
+
+    A file's `id` column is whole numbers or else text, since 1.1 and 1.10 are two ids.
+    """
     if isinstance(source, pl.DataFrame):
         return flattened(source)
     if isinstance(source, str | os.PathLike):
-        return read_table(source, text)
+        frame = read_table(source, text)
+        ids = (column for column in frame if id is not None and folded(column.name) == folded(id))
+        floats = [column.name for column in ids if whole_if_exact(column).dtype.is_float()]
+        return read_table(source, [*text, *floats]) if floats else frame
     if hasattr(source, "iloc") and hasattr(source, "columns"):
         return from_pandas(source)
     raise RegraftError(

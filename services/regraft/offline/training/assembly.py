@@ -19,6 +19,7 @@ from regraft.offline.training.options import TrainOptions, benefit_matrix
 
 HISTORY_CELLS = 800_000
 DRIFT_LEAVES = 48
+DRIFT_ROWS = 8000
 DRIFT_LEAF_SHARE = 0.004
 
 
@@ -56,7 +57,7 @@ def with_history(model: Model, examples: Examples, seed: int) -> Model:
 
 def with_ensemble(model: Model, base: Ensemble, examples: Examples, seed: int) -> Model:
     """The tree follows the base's odds. Labels would leave most traffic in one leaf."""
-    sample = thinned(examples, history_rows(model.features), seed)
+    sample = thinned(examples, min(history_rows(model.features), DRIFT_ROWS), seed)
     guide = np.clip(log_odds(base.probability(sample.matrix)), -12, 12)
     tree = fit_tree(
         model.features, sample, DRIFT_LEAVES, seed, min_share=DRIFT_LEAF_SHARE, guide=guide

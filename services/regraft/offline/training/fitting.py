@@ -40,7 +40,8 @@ Progress = Callable[[str], None]
 HELD_OUT = 0.25
 FEWEST_TO_HOLD_OUT = 8
 FEWEST_TO_BOOST = 20
-"""Both count the rows of the rarer class."""
+FEWEST_TO_JUDGE = 30
+"""All count the rows of the rarer class: the last in the holdout, the others in the table."""
 
 
 def train(
@@ -78,6 +79,7 @@ def train_dataset(
         rows=len(known),
         frauds=int(known.labels.sum()),
         unlabelled=len(dataset) - len(known),
+        weight=known.roles.weight,
         holdout=holdout,
         figures=figures,
         reviews_a_day=reviews_a_day(figures, dataset.weights.sum(), days_covered(dataset)),
@@ -124,6 +126,8 @@ class _Trial:
         sample = telling_sample(features, early, ratios, self._seed)
         self._recipe, base = tune(features, sample, late, ratios, self._seed)
         chances = {"boosted": base.probability(late.matrix)}
+        if self._base == "auto" and rare_count(late) < FEWEST_TO_JUDGE:
+            self._base = "boosted"
         if self._base == "auto":
             chances["none"] = self._plain(early).decide({}, late.matrix).probability
             self.saved = {name: float(holdout.savings(p).sum()) for name, p in chances.items()}

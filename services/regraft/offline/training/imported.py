@@ -1,14 +1,13 @@
 """A model whose base comes from another library. A labelled table gives it a tree and a history."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from regraft.errors import RegraftError
 from regraft.learning.imports import Imported, read_model
 from regraft.learning.suspects import find_suspects
 from regraft.model.features import Feature
-from regraft.offline.tables import Roles, Source, find_column, load_dataset, to_columns, to_frame
+from regraft.offline.tables import Roles, Source, find_column, load_dataset, to_frame
 from regraft.offline.training.assembly import draft, holdout_of, with_ensemble, with_history
 from regraft.offline.training.examples import examples_of, labelled, need_both_classes
 from regraft.offline.training.options import TrainOptions, benefit_matrix
@@ -23,11 +22,9 @@ def import_model(model: Any, source: Source, roles: Roles, options: TrainOptions
     imported = read_model(model)
     text = [imported.names[place] for place in imported.categories] if imported.names else []
     frame = to_frame(source, text)
-    roles = roles.resolved(frame.columns)
+    roles = roles.for_learning(frame.columns)
     features = _features(imported, frame.columns, roles)
-    columns = to_columns(frame, {feature.name: feature.kind for feature in features})
-    dataset = load_dataset(frame, replace(roles, ignore=tuple(frame.columns)))
-    dataset = replace(dataset, columns={name: c[dataset.rows] for name, c in columns.items()})
+    dataset = load_dataset(frame, roles, {feature.name: feature.kind for feature in features})
     examples = examples_of(features, labelled(dataset))
     need_both_classes(examples, roles)
     chance = imported.base.probability(examples.matrix)
@@ -44,6 +41,7 @@ def import_model(model: Any, source: Source, roles: Roles, options: TrainOptions
         rows=len(examples),
         frauds=int(examples.labels.sum()),
         unlabelled=len(dataset) - len(examples),
+        weight=roles.weight,
         holdout="the whole table, which flatters the model if it was fitted to it",
         figures=figures,
         reviews_a_day=reviews_a_day(figures, dataset.weights.sum(), days_covered(dataset)),

@@ -28,6 +28,9 @@ class TrainingReport:
     """The labelled rows that were learnt from."""
     frauds: int
     unlabelled: int
+    """Rows with no label, or no weight."""
+    weight: str | None
+    """The column of weights."""
     holdout: str
     """Which rows the figures are from."""
     figures: Figures | None
@@ -72,9 +75,11 @@ class Trained:
 
     def lines(self) -> list[str]:
         model, report = self.model, self.report
-        unknown = f" {report.unlabelled:,} unlabelled rows were left out." * bool(report.unlabelled)
+        weighted = f" They are weighted by {report.weight!r}." if report.weight else ""
+        lack = "label or no weight" if report.weight else "label"
+        unused = f" Left out {report.unlabelled:,} with no {lack}." if report.unlabelled else ""
         lines = [
-            f"Learnt from {report.rows:,} rows, {report.frauds:,} of them fraud.{unknown}",
+            f"Learnt from {report.rows:,} rows, {report.frauds:,} of them fraud.{weighted}{unused}",
             f"Features ({len(model.features):,}): {listed(model.kinds)}.",
             f"Leaves: {len(model.tree.leaves):,}. Base: {describe_base(model)}.",
         ]

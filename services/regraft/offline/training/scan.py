@@ -13,7 +13,7 @@ from regraft.learning.sampling import joined, part, thinned
 from regraft.learning.suspects import find_suspects
 from regraft.model.features import Feature
 from regraft.model.history import Examples
-from regraft.offline.tables import Dataset, Roles, Source, load_dataset, to_columns, to_frame
+from regraft.offline.tables import Dataset, Roles, Source, load_dataset
 from regraft.offline.training.assembly import (
     draft,
     history_rows,
@@ -88,6 +88,7 @@ def train_by_scan(
         rows=seen.labelled,
         frauds=seen.frauds,
         unlabelled=seen.rows - seen.labelled,
+        weight=roles.weight,
         holdout="batches held out at random" if options.holdout is None else "the holdout file",
         figures=figures,
         reviews_a_day=reviews_a_day(figures, sample.weights.sum(), seen.days),
@@ -110,9 +111,8 @@ def _first_batches(batches: Iterator[Dataset], count: int) -> list[Dataset]:
 
 def _read_holdout(source: Source, features: Sequence[Feature], roles: Roles, seed: int) -> Examples:
     kinds = {feature.name: feature.kind for feature in features}
-    frame = to_frame(source, [name for name in kinds if kinds[name] == "category"])
-    dataset = load_dataset(frame, replace(roles, time=None, id=None, ignore=()))
-    examples = examples_of(features, labelled(replace(dataset, columns=to_columns(frame, kinds))))
+    dataset = load_dataset(source, replace(roles, time=None, id=None, ignore=()), kinds)
+    examples = examples_of(features, labelled(dataset))
     need_both_classes(examples, roles)
     return thinned(examples, 4 * VALIDATION_ROWS, seed)
 
