@@ -234,6 +234,13 @@ def test_a_factor_on_every_leaf_is_shown_on_later_versions_too(site):
     assert "odds \N{MULTIPLICATION SIGN}0.5 in every leaf" in site.client().get("/model").text
 
 
+def test_the_roll_back_button_undoes_a_repair_with_its_refinements(site):
+    kinds = ("publish", "replace", "graft", "refine", "refine")
+    site.desk.take(version(n, kind=kind) for n, kind in enumerate(kinds, 1))
+    page = site.client("bo", "approver").get("/model").text
+    assert re.findall(r"/versions/(\d+)/rollback", page) == ["2"]
+
+
 def test_only_an_approver_changes_the_model(site):
     site.desk.take([version(1), version(2, "waiting")])
     for path in ("/api/versions/2/approve", "/versions/1/rollback"):

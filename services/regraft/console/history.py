@@ -55,6 +55,14 @@ class History:
         replaced = is_replaced(version, self.live)
         return version.status == "closed" or (replaced and version.change.kind == "refine")
 
+    @property
+    def way_back(self) -> int | None:
+        """Where a rollback goes. Undoing a refinement alone would leave its repair in place."""
+        version = self.live
+        while version and version.change.kind == "refine" and version.parent in self.versions:
+            version = self.versions[version.parent]
+        return version.parent if version else None
+
     def is_grafted(self, case: CaseReport) -> bool:
         grafts = self.live.model.grafts if self.live else ()
         return any(graft.id == case.graft_id for graft in grafts)

@@ -76,13 +76,14 @@ def versions(
 
 @router.get("/versions/{number}")
 def version(request: Request, desk: ReadyDesk, number: int, against: int | None = None) -> Response:
-    view, live = desk.version(number, against), desk.history().live
+    view, history = desk.version(number, against), desk.history()
     return render(
         request,
         "version.html",
         view=view,
         tree=tree_map(view.nodes),
-        live_version=live.version if live else None,
+        live_version=history.live.version if history.live else None,
+        way_back=history.way_back,
         notice=request.session.pop("notice", None),
     )
 
