@@ -61,7 +61,7 @@ def container_file():
         (GOOD + b"\0", "bytes follow"),
         (GOOD[:10] + b"\xfe\xff\xff\xff\x7f" + GOOD[11:], "length"),
         (GOOD[:10] + b"\xff" * 11, "over 64 bits"),
-        (GOOD + bytes(MAX_MESSAGE_BYTES), "the limit is 8,388,608"),
+        (GOOD + bytes(MAX_MESSAGE_BYTES), "the limit of 8,388,608"),
         (single_object(PAYMENT, PAID | {"id": "4111" * 300}), "id has over 1,024 bytes"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",

@@ -64,3 +64,9 @@ def test_of_a_debezium_envelope_only_creates_are_scored():
     decoded = decode([create, create | {"op": "u"}, {"schema": {}, "payload": create}])
     assert (decoded.kept.tolist(), decoded.other_events) == ([0, 2], 1)
     assert table(decoded)["amount"] == [12.5, 12.5]
+
+
+def test_messages_cut_at_different_places_share_one_reason():
+    refused = decode([b'{"amount": 1', b'{"id": 7, "amount": 1']).refused
+    assert [row for row, _ in refused] == [0, 1]
+    assert len({reason for _, reason in refused}) == 1

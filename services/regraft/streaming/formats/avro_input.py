@@ -175,20 +175,24 @@ class AvroReader:
                     "event types to score in input.events"
                 )
                 reading.refused |= dict.fromkeys(own.tolist(), reason)
-        reading.skipped[rows[reading.cells.kinds[wanted.slots[TOP], rows] == machine.MISSING]] = (
-            True
-        )
+        not_records = reading.cells.kinds[wanted.slots[TOP], rows] == machine.MISSING
+        reading.skipped[rows[not_records]] = True
 
 
 def read_one(writer: Writer, body: bytes) -> str:
     """The name of the record in a message's body. Raises Unreadable if the body is damaged."""
-    program = compile_program(writer, {TOP: 0})
+    program = _naming_program(writer)
     cells, fault = Cells.missing(body + program.symbols, 1, 1), np.zeros(1, np.uint8)
     zero, end = np.zeros(1, np.int64), np.full(1, len(body))
     machine.run(program.code, len(body), cells.data, zero, zero, end, *cells.arrays, fault)
     if fault[0]:
         raise Unreadable(_misfit(fault[0]))
     return cells.texts(0).tolist()[0]
+
+
+@lru_cache(maxsize=64)
+def _naming_program(writer: Writer) -> Program:
+    return compile_program(writer, {TOP: 0})
 
 
 def _misfit(fault: int) -> str:

@@ -39,9 +39,11 @@ def parse_document(value: bytes) -> Document | None:
     body = value[len(prefix_of(value)) :] if value.startswith(BY_ID) else value
     try:
         document = from_json(body)
-    except ValueError as error:  # the parser says what and where, and quotes nothing
+    except ValueError as error:
+        # The parser quotes nothing. Its position is left out, as dead letters group by reason.
+        fault = str(error).partition(" at line ")[0]
         started = is_json(body) or body.startswith((b"{", b"["))
-        raise Unreadable(f"it is not JSON: {error if started else looks_like(value)}") from None
+        raise Unreadable(f"it is not JSON: {fault if started else looks_like(value)}") from None
     if isinstance(document, dict) and document.keys() == {"schema", "payload"}:
         document = document["payload"]  # as Kafka Connect wraps it
     if not isinstance(document, dict):

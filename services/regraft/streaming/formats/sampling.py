@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, Literal
 
 import fastavro
@@ -70,11 +71,16 @@ def _read_avro(writer: Writer, body: bytes) -> tuple[str, dict[str, Any]]:
     if not (event := read_one(writer, body)):
         raise Unreadable("it is not an Avro record")
     try:
-        record: Any = fastavro.schemaless_reader(io.BytesIO(body), writer.inlined())
+        record: Any = fastavro.schemaless_reader(io.BytesIO(body), _parsed(writer))
     except (ValueError, ArithmeticError) as error:
         raise Unreadable("it has a value that its Avro type does not allow") from error
     fields: list[Schema] = writer.named[event]["fields"]
     return event, {field_names(field)[0]: record[field["name"]] for field in fields}
+
+
+@lru_cache(maxsize=64)
+def _parsed(writer: Writer) -> Schema:
+    return fastavro.parse_schema(writer.inlined(), _ignore_default_error=True)
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, Value]]:

@@ -156,6 +156,6 @@ def _values(records: Sequence[Record]) -> tuple[list[bytes], list[int], dict[int
     if max(map(len, present), default=0) > MAX_MESSAGE_BYTES:
         for row, value in enumerate(present):
             if len(value) > MAX_MESSAGE_BYTES:
-                oversized[row] = f"it has {len(value):,} bytes; the limit is {MAX_MESSAGE_BYTES:,}"
+                oversized[row] = f"it is larger than the limit of {MAX_MESSAGE_BYTES:,} bytes"
                 present[row] = b""
     return present, tombstones, oversized

@@ -156,9 +156,7 @@ class WriterSchemas:
     def _read_published(self) -> Mapping[bytes, bytes]:
         try:
             return self._published() if self._published else {}
-        except (
-            Exception
-        ) as error:  # whatever the Kafka client raises, the messages are not at fault
+        except Exception as error:  # whatever it is, the messages are not at fault
             raise SchemaUnavailable(f"the topic of schemas cannot be read: {error}") from error
 
 
