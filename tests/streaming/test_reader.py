@@ -8,7 +8,6 @@ from regraft.errors import RegraftError
 from regraft.messages import CommandResult, Label, ModelVersion
 from regraft.streaming import addressing, model_store, reader
 from regraft.streaming.addressing import Addresser
-from regraft.streaming.formats.chunks import reference
 from regraft.streaming.raw import log_consumer, scan
 from regraft.streaming.reader import Reader, read
 from regraft.streaming.sender import Sender
@@ -97,7 +96,7 @@ def test_finding_the_live_model_of_an_old_deployment_reads_only_the_tail(cluster
 def test_a_repair_writes_only_its_tree(cluster):
     model, sender = small_model(), Sender(cluster)
     sender.send(version(1), version(2, replace(model, typical_amount=1.0)))
-    first, second = (reference(each) for each in read(cluster, ModelVersion, models=False))
+    first, second = (each.model for each in read(cluster, ModelVersion, models=False))
     with closing(log_consumer(cluster)) as consumer:
         keys = [each.key().decode() for each in scan(consumer, cluster.topic("model-chunks"))]
     assert keys == first.digests + second.parts["tree"]

@@ -5,6 +5,7 @@ always near the end, however old the deployment is.
 """
 
 import logging
+from collections import ChainMap
 from dataclasses import replace
 from typing import TypeVar
 
@@ -40,7 +41,7 @@ class ModelStore:
         reference: object = message.model
         if not isinstance(reference, ModelRef):
             return message
-        known = {**self._passed, **self._latest}
+        known = ChainMap(self._latest, self._passed)
         chunks = {digest: known[digest] for digest in reference.digests if digest in known}
         if missing := set(reference.digests) - chunks.keys():
             chunks |= self._fetch(missing)
@@ -56,7 +57,9 @@ class ModelStore:
         # A chunk is checked by its digest, so it need not be committed, and the Kafka transaction
         # that carries it may not look closed on this topic yet.
         if self._consumer is None:
-            self._consumer = log_consumer(self._cluster, {"isolation.level": "read_uncommitted"})
+            # Each scan also queues behind the last one's fetch, so that must not linger.
+            options = {"isolation.level": "read_uncommitted", "fetch.wait.max.ms": 5}
+            self._consumer = log_consumer(self._cluster, options)
         topic = self._cluster.topic("model-chunks")
         first, end = watermarks(self._consumer, topic)
         found: dict[str, bytes] = {}

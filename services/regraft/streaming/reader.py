@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Self, TypeVar
 
@@ -55,7 +55,8 @@ class Reader:
 
     It starts at `offsets`, or else at the latest of these that is given: the beginning, about
     `last` messages before each partition's end, the wall time `since_ms`. With `models=False` a
-    version or command holds only a reference to its model, for `store.opened`.
+    version or command holds only a reference to its model, for `store.opened`. With `keys`,
+    messages that have another key are passed over without the cost of decoding them.
     """
 
     def __init__(
@@ -67,20 +68,23 @@ class Reader:
         since_ms: int | None = None,
         offsets: Mapping[Place, int] = {},
         models: bool = True,
+        keys: Container[bytes] | None = None,
         group: str | None = None,
     ) -> None:
-        self._cluster, self._models = cluster, models
+        self._cluster, self._models, self._keys = cluster, models, keys
         self._codec = Codec(Registry.of(cluster.settings.registry))
         self._partitions: dict[Place, _Partition] = {}
         self.waiting_for: str | None = None
         """Why the next message cannot be read yet."""
         self.store = ModelStore(cluster)
+        # Asked first: a new consumer that is left idle can stall for 0.7 s on its first call.
+        numbers = {kind: cluster.partitions(cluster.topic(kind)) for kind in kinds}
         self.consumer = log_consumer(cluster, group=group)
         try:
             for kind in kinds:
                 tail = last.get(kind) if isinstance(last, Mapping) else last
                 topic = cluster.topic(kind)
-                for number in cluster.partitions(topic):
+                for number in numbers[kind]:
                     start = offsets.get((topic, number))
                     if start is None:
                         start = self._start((topic, number), tail, since_ms)
@@ -198,7 +202,8 @@ class Reader:
 
     def _decoded(self, place: Place, raw: Message) -> list[Record[Any]]:
         kind, offset = self._partitions[place].kind, raw.offset() or 0
-        if (value := raw.value()) is None:
+        key, value = raw.key(), raw.value()
+        if value is None or (key and self._keys is not None and key not in self._keys):
             return []
         try:
             message: Any = self._codec.decode(kind, value)
@@ -210,7 +215,7 @@ class Reader:
             log.error("skipped offset %d of %s: %s", offset, place[0], error)
             metrics.UNREADABLE.labels(TOPIC_OF[kind]).inc()
             return []
-        return [Record(message, raw.key(), *place, offset, raw.timestamp()[1], raw.headers())]
+        return [Record(message, key, *place, offset, raw.timestamp()[1], raw.headers())]
 
 
 def read(
@@ -220,7 +225,8 @@ def read(
     since_ms: int | None = None,
     *,
     models: bool = True,
+    keys: Container[bytes] | None = None,
 ) -> Iterator[M]:
     """The committed messages of one topic, up to its present end."""
-    with Reader(cluster, [kind], last=last, since_ms=since_ms, models=models) as reader:
+    with Reader(cluster, [kind], last=last, since_ms=since_ms, models=models, keys=keys) as reader:
         yield from (record.message for record in reader.to_end())

@@ -56,9 +56,9 @@ def tails(cluster: Cluster) -> Iterator[tuple[Versions, dict[Place, int]]]:
     last = 64
     while True:
         with Reader(cluster, [ModelVersion], last=last, models=False) as reader:
+            first, end = watermarks(reader.consumer, cluster.topic(ModelVersion))
             versions = _by_number(record.message for record in reader.to_end())
             positions = reader.positions
-            first, end = watermarks(reader.consumer, cluster.topic(ModelVersion))
         yield versions, positions
         if last >= end - first:
             return

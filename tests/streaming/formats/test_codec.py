@@ -23,7 +23,7 @@ from regraft.model.storage import to_parts
 from regraft.model.tree import Tree
 from regraft.settings import RegistrySettings
 from regraft.streaming.formats import codec
-from regraft.streaming.formats.chunks import ModelRef, join_model, reference, split_model
+from regraft.streaming.formats.chunks import ModelRef, join_model, split_model
 from regraft.streaming.formats.codec import Codec, dead_letter
 from regraft.streaming.formats.framing import Unreadable, single_object_prefix
 from regraft.streaming.formats.registry import Registry, SchemaUnavailable
@@ -171,7 +171,7 @@ def test_a_model_travels_as_digests_and_is_joined_from_small_chunks(model):
     chunks = split_model(model)[1]
     assert len(value) < 1000
     assert max(map(len, chunks.values())) < 512_000 < sum(map(len, chunks.values()))
-    joined = join_model(reference(Codec(None).decode(Command, value)), chunks)
+    joined = join_model(Codec(None).decode(Command, value).model, chunks)
     assert to_parts(joined) == to_parts(model)
 
 

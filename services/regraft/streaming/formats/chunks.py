@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from regraft.errors import RegraftError
-from regraft.messages import Command, ModelVersion
 from regraft.model.model import Model
 from regraft.model.storage import MAX_MODEL_BYTES, from_parts, to_parts
 
@@ -23,10 +22,6 @@ class ModelRef:
     @property
     def digests(self) -> list[str]:
         return [digest for digests in self.parts.values() for digest in digests]
-
-
-def reference(message: ModelVersion | Command) -> ModelRef | None:
-    return None if message.model is None else reference_to(message.model)
 
 
 def reference_to(model: Model | ModelRef) -> ModelRef:
@@ -58,5 +53,7 @@ def join_model(ref: ModelRef, chunks: Mapping[str, bytes]) -> Model:
     )
 
 
+@lru_cache(maxsize=16)
 def _digest(chunk: bytes) -> str:
+    """Cached, as one version after another has the same base and history."""
     return hashlib.sha256(chunk).hexdigest()
