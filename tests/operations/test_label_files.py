@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -7,6 +8,8 @@ from regraft.cli import labels as command
 from regraft.errors import RegraftError
 from regraft.messages import Label, Transaction
 from regraft.offline.tables import Roles, load_dataset, read_table
+from regraft.operations import label_export
+from regraft.operations.label_export import sample_weights
 from regraft.streaming.reader import read
 from regraft.streaming.sender import Sender
 from tests.support.console import EMAIL, label, request, version
@@ -89,3 +92,52 @@ def test_an_export_is_a_training_table_or_else_the_whole_record(cluster, config,
         ("bare", "fraud", None),
         ("d", "unknown", EMAIL),
     ]
+
+
+def test_an_export_weighs_answers_by_their_chance_and_keeps_earlier_features(
+    cluster, config, monkeypatch
+):
+    monkeypatch.setattr(label_export, "BATCH_LABELS", 2)
+    audits = [request(key, reason="audit", chance=0.01) for key in ("audit", "unanswered")]
+    features = audits[0].transaction
+    Sender(cluster).send(
+        *audits,
+        request("review"),
+        label("audit", "fraud", 1, transaction=features),
+        label("audit", "genuine", 2),
+        label("review", transaction=features),
+        label("unanswered", requested=False, transaction=features),
+        label("expired", transaction=Transaction(0, {"label": 7}, {})),
+    )
+    command.export(out=(out := config.with_name("labels.parquet")), config=config)
+    assert read_table(out).select("id", "label_", "sample_weight", "amount", "label").rows() == [
+        ("expired", 1, 0, None, 7),
+        ("audit", 0, 200, 250, None),
+        ("review", 1, 1, 250, None),
+        ("unanswered", 1, 0, 250, None),
+    ]
+
+
+def test_weights_recover_the_traffic_and_its_fraud_though_operators_fall_behind():
+    draw, totals = np.random.default_rng(0), []
+    flagged, favoured = np.arange(4000) < 100, np.arange(4000) < 600
+    fraud = np.arange(4000) % np.where(flagged, 2, np.where(favoured, 10, 100)) == 0
+    chances = np.where(flagged, 1, np.where(favoured, 0.3, 0.03))
+    every = [
+        request(str(row), reason="flagged" if flagged[row] else "audit", chance=chances[row])
+        for row in range(4000)
+    ]
+    for _ in range(200):
+        priority = draw.random(4000) / chances
+        answered = set(map(str, np.flatnonzero(priority < np.where(flagged, 0.9, 0.4))))
+        weights = sample_weights([every[row] for row in np.flatnonzero(priority < 1)], answered)
+        totals.append((sum(weights.values()), sum(w * fraud[int(k)] for k, w in weights.items())))
+    assert np.mean(totals, axis=0) == pytest.approx([4000, fraud.sum()], rel=0.08)
+
+
+@pytest.mark.parametrize(
+    ("asked", "answered"),
+    [(["flagged"], "flagged"), (["flagged", "audit"], "flagged"), (["flagged", "audit"], "audit")],
+)
+def test_answers_of_one_kind_alone_get_no_weights(asked, answered):
+    assert sample_weights([request(each, reason=each) for each in asked], {answered}) == {}

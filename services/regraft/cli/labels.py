@@ -8,7 +8,8 @@ from regraft.cli.config_option import Config
 from regraft.cli.printing import Json, print_json
 from regraft.offline.tables import check_writable, write_table
 from regraft.offline.tables.names import listed
-from regraft.operations.label_files import Imported, OutcomeColumns, export_labels, import_outcomes
+from regraft.operations.label_export import WEIGHT, export_labels
+from regraft.operations.label_import import Imported, OutcomeColumns, import_outcomes
 from regraft.settings import load_settings
 from regraft.streaming.cluster import Cluster
 
@@ -59,7 +60,7 @@ def import_(
 
 
 def export(*, out: Path, all: bool = False, unmasked: bool = False, config: Config = None) -> None:
-    """Write the labelled transactions, with their features, as `train` and `acquire` read them.
+    """Write the labelled transactions, with features and weights, for `train` and `acquire`.
 
     Parameters
     ----------
@@ -74,6 +75,16 @@ def export(*, out: Path, all: bool = False, unmasked: bool = False, config: Conf
     result = export_labels(Cluster(load_settings(config)), everything=all, unmasked=unmasked)
     write_table(result.table, out)
     notes = [f"Wrote {result.table.height:,} labels to {out}."]
+    if result.weighted:
+        notes.append(
+            f"Train with --weight {WEIGHT}, which makes {result.weighted:,} of them a fair sample "
+            "of the traffic and gives any others no weight."
+        )
+    elif not all:
+        notes.append(
+            "They are no fair sample of the traffic, so a model trained on them alone may misjudge "
+            "fraud. Weights need recent answers both to audits and for flagged transactions."
+        )
     if result.left_out:
         notes.append(f"Left out {result.left_out:,} with no verdict or features: --all has them.")
     if result.masked:

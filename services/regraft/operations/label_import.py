@@ -1,15 +1,13 @@
-"""Outcomes from a file onto the labels topic, and labels from there into a table."""
+"""Outcomes from a file onto the labels topic."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from regraft.arrays import Floats
-from regraft.console.masking import Mask
-from regraft.console.outcomes import DECIDED, Outcome, latest_labels, reconcile
 from regraft.durations import wall_ms
 from regraft.errors import RegraftError
 from regraft.messages import Label, LabelRequest, Transaction
@@ -19,12 +17,12 @@ from regraft.offline.tables import Source, find_column, to_columns, to_frame, to
 from regraft.offline.tables.cells import is_text, refuse
 from regraft.offline.tables.features import to_categories
 from regraft.offline.tables.names import folded
+from regraft.operations.outcomes import Outcome, latest_labels, reconcile
+from regraft.settings import InputSettings
 from regraft.streaming.cluster import Cluster
 from regraft.streaming.reader import read
 from regraft.streaming.sender import Sender
 from regraft.streaming.versions import live_version
-
-_TIME = pl.Datetime("ms", "UTC")
 
 
 @dataclass(frozen=True)
@@ -55,15 +53,6 @@ class Imported:
     conflicts: dict[str, str]
 
 
-@dataclass(frozen=True)
-class Exported:
-    table: pl.DataFrame
-    left_out: int
-    """Labels with no verdict or no features."""
-    masked: list[str]
-    """The features that are left out."""
-
-
 def import_outcomes(
     cluster: Cluster,
     source: Source,
@@ -77,7 +66,7 @@ def import_outcomes(
     live = live_version(cluster)
     model = live.model if live else None
     kinds = model.kinds if model else {}
-    id_name, time_name = _usual_names(cluster, model)
+    id_name, time_name = id_and_time_names(cluster.settings.input, model)
     id_name, time_name = columns.id or id_name, columns.time or time_name
     frame = to_frame(source, [id_name, *(name for name in kinds if kinds[name] == "category")])
     ids, verdicts = _ids(frame[find_column(frame.columns, id_name)]), _verdicts(frame, columns)
@@ -93,13 +82,9 @@ def import_outcomes(
         for key, verdict, transaction in zip(ids, verdicts.tolist(), transactions, strict=True)
         if not math.isnan(verdict)
     ]
-    wanted = set(ids)
-    requests = {
-        each.transaction_id: each
-        for each in read(cluster, LabelRequest)
-        if each.transaction_id in wanted
-    }
-    known = latest_labels(each for each in read(cluster, Label) if each.transaction_id in wanted)
+    keys = set(map(str.encode, ids))
+    requests = {each.transaction_id: each for each in read(cluster, LabelRequest, keys=keys)}
+    known = latest_labels(read(cluster, Label, keys=keys))
     result = reconcile(
         outcomes, requests, known, author, wall_ms(), answers=answers, overwrite=overwrite
     )
@@ -117,47 +102,10 @@ def import_outcomes(
     )
 
 
-def export_labels(
-    cluster: Cluster, *, everything: bool = False, unmasked: bool = False
-) -> Exported:
-    """A table to train on, in time order. `everything` makes it a record of all labels instead."""
-    live = live_version(cluster)
-    known = [x for x in latest_labels(read(cluster, Label)).values() if x.verdict != "withdrawn"]
-    labels = [x for x in known if everything or (x.verdict in DECIDED and x.transaction)]
-    labels.sort(key=lambda x: x.transaction.time_ms if x.transaction else x.labelled_at_ms)
-    features = _features([x.transaction for x in labels], live.model if live else None)
-    mask = Mask(() if unmasked else cluster.settings.console.mask)
-    id_name, time_name = _usual_names(cluster, live.model if live else None)
-    verdicts = [int(x.verdict == "fraud") if x.verdict in DECIDED else None for x in labels]
-    times = [x.transaction.time_ms if x.transaction else None for x in labels]
-    own = [
-        pl.Series(id_name, [x.transaction_id for x in labels], pl.String),
-        pl.Series(time_name, times, pl.Int64).cast(_TIME),
-        pl.Series("label", verdicts, pl.Int8),
-    ]
-    if everything:
-        own += [
-            pl.Series("verdict", [x.verdict for x in labels], pl.String),
-            pl.Series("labelled_by", [x.labelled_by for x in labels], pl.String),
-            pl.Series("labelled_at", [x.labelled_at_ms for x in labels], pl.Int64).cast(_TIME),
-            pl.Series("requested", [x.requested for x in labels], pl.Boolean),
-        ]
-    names = {each.name for each in features}
-    table = pl.DataFrame(
-        [each.alias(_unused(each.name, names)) for each in own]
-        + [each for each in features if not mask.covers(each.name)]
-    )
-    return Exported(table, len(known) - len(labels), sorted(filter(mask.covers, names)))
-
-
-def _usual_names(cluster: Cluster, model: Model | None) -> tuple[str, str]:
-    given = cluster.settings.input
+def id_and_time_names(given: InputSettings, model: Model | None) -> tuple[str, str]:
+    """As the training file had them, which may not be as the messages do."""
     id_name, time_name = (model.id_field, model.time_field) if model else (None, None)
     return id_name or given.id or "id", time_name or given.time or "time"
-
-
-def _unused(name: str, taken: Collection[str]) -> str:
-    return _unused(f"{name}_", taken) if name in taken else name
 
 
 def _ids(values: pl.Series) -> list[str]:
@@ -198,21 +146,4 @@ def _transactions(frame: pl.DataFrame, model: Model, time_name: str | None) -> l
             {name: text for name, texts in categories.items() if (text := texts[row]) is not None},
         )
         for row, time_ms in enumerate(times)
-    ]
-
-
-def _features(transactions: Sequence[Transaction | None], model: Model | None) -> list[pl.Series]:
-    """The live model's features in its order, and then those of earlier models."""
-    rows = [each or Transaction(0, {}, {}) for each in transactions]
-    kinds = dict(model.kinds) if model else {}
-    for row in rows:
-        for name in row.numbers:
-            kinds.setdefault(name, "number")
-        for name in row.categories:
-            kinds.setdefault(name, "category")
-    return [
-        pl.Series(name, [row.numbers.get(name) for row in rows], pl.Float64).fill_nan(None)
-        if kind == "number"
-        else pl.Series(name, [row.categories.get(name) for row in rows], pl.String)
-        for name, kind in kinds.items()
     ]

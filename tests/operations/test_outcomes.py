@@ -1,7 +1,7 @@
 import pytest
 
-from regraft.console.outcomes import Outcome, latest_labels, reconcile
 from regraft.messages import Transaction
+from regraft.operations.outcomes import Outcome, latest_labels, reconcile
 from tests.support.console import label, request
 
 REQUESTS = {reason: request(reason, reason=reason) for reason in ("flagged", "audit", "follow_up")}
