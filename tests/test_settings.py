@@ -112,7 +112,7 @@ def test_a_mistake_is_named(load, toml, variables, message):
         ('[kafka]\nclient = "SECRET"', {}),
         ('secret = ["SECRET"]', {}),
         ("secret = SECRET", {}),
-        ('[input]\ncard = "pan"', {"KAFKA__CLIENT__SASL_PASSWORD": "SECRET"}),
+        ('[input]\nevent_field = "type"', {"KAFKA__CLIENT__SASL_PASSWORD": "SECRET"}),
         ("", {"SECRETS": "SECRET"}),
         ("", {"KAFKA__CLIENT": '{"sasl.password": SECRET}'}),
     ],

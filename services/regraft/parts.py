@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from multiprocessing import resource_tracker
 from multiprocessing.process import BaseProcess
 from typing import cast
 
@@ -48,6 +49,8 @@ def stop_signal() -> threading.Event:
 
 
 def run_part(settings: Settings, part: str, stop: threading.Event, port: int | None = None) -> None:
+    if part == "scorer":
+        settings.check_secret()
     health, host = Health(part), settings.health.host
     asked = getattr(settings.health, part) if port is None else port
     with health_endpoint(health, host, asked) as bound:
@@ -66,7 +69,14 @@ class Parts:
     def start(self, part: str) -> None:
         arguments = (self._settings, part, self._log_level)
         process = multiprocessing.get_context("spawn").Process(target=_child, args=arguments)
-        process.start()
+        # Ctrl-C reaches the whole process group, and would break off a child's imports with a
+        # traceback. So the child inherits it blocked, and is stopped by its parent's SIGTERM.
+        resource_tracker.ensure_running()  # Its first start would unblock the signal.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            process.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
         self.processes[part] = process
 
     def check(self) -> None:
@@ -82,8 +92,10 @@ class Parts:
                     raise RegraftError(f"the {part} could not run, so all parts were stopped")
                 if process.exitcode == FENCED:
                     del self.processes[part]
-                elif process.exitcode is not None and not stop.wait(RESTART_AFTER_S):
-                    log.error("the %s exited with %d; starting it again", part, process.exitcode)
+                elif process.exitcode is not None:
+                    log.error("the %s exited with %d, and will start again", part, process.exitcode)
+                    if stop.wait(RESTART_AFTER_S):
+                        return
                     self.start(part)
 
     def stop(self) -> None:

@@ -16,6 +16,7 @@ from pydantic import (
 
 from regraft.configuration import read_settings
 from regraft.durations import DAY, HOUR, MINUTE, SECOND, parse_duration
+from regraft.errors import RegraftError
 
 
 def _milliseconds(value: object, info: ValidationInfo) -> object:
@@ -217,11 +218,13 @@ class Settings(Section):
     seed: int = 0
     """Seeds all that is random."""
 
-    @model_validator(mode="after")
-    def _cards_need_a_secret(self) -> Self:
+    def check_secret(self) -> None:
+        """Only what scores needs the secret, so that it need not reach every operator's machine."""
         if self.input.card and not self.secret:
-            raise ValueError("input.card needs `secret` (REGRAFT_SECRET) to hash cards with")
-        return self
+            raise RegraftError(
+                "input.card needs a secret to hash cards with\n"
+                "Set REGRAFT_SECRET to a long random text, the same for every scorer."
+            )
 
 
 def load_settings(path: Path | None = None) -> Settings:

@@ -25,7 +25,9 @@ def problems(findings):
     return [f"{f.result} {f.check}: {f.detail} {f.fix}" for f in findings if f.result != "ok"]
 
 
-def test_a_sound_deployment_passes_every_check(cluster, tmp_path, capsys):
+def test_a_sound_deployment_passes_every_check(cluster, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("REGRAFT_INPUT__CARD", "card")
+    monkeypatch.setenv("REGRAFT_SECRET", "for a test")
     publish(cluster)
     feed(cluster, payments(500))
     doctor(json=True, config=write_settings(cluster.settings, tmp_path / "regraft.toml"))
@@ -37,9 +39,10 @@ def test_a_sound_deployment_passes_every_check(cluster, tmp_path, capsys):
 def test_before_the_first_run_it_says_what_is_to_come_and_changes_nothing(
     new_cluster, changed, tmp_path, capsys
 ):
-    settings = changed(new_cluster.settings, input={"format": "json"})
+    settings = changed(new_cluster.settings, input={"format": "json", "card": "card"})
     team.send_json(new_cluster, payments(50).to_dicts())
-    topics, model = problems(diagnose(settings))
+    secret, topics, model = problems(diagnose(settings))
+    assert secret.startswith("failed secret")
     assert topics.startswith("warning topics")
     assert model.startswith("warning model: none is live")
     doctor(topic_commands=True, config=write_settings(settings, tmp_path / "regraft.toml"))
@@ -103,7 +106,7 @@ def test_tls_to_a_plain_port_names_the_setting_and_no_secret(new_cluster, change
 
 
 def against_the_model(frame, **source):
-    settings = InputSettings(**{"format": "json"} | source)
+    settings = InputSettings(**{"format": "json", "card": "card"} | source)
     records = messages(frame.write_ndjson().encode().splitlines())
     return problems(check_messages(records, settings, WriterSchemas(settings, None), small_model()))
 
@@ -143,6 +146,7 @@ def test_a_renamed_field_with_an_avro_alias_is_no_problem(tmp_path):
         ({CATEGORY: pl.col(CATEGORY) + "!"}, {}, f"most values of {CATEGORY!r} were never seen"),
         ({"id": pl.lit("same")}, {}, "200 transactions have only 1 different ids"),
         ({"pan": pl.lit(team.TEST_CARD)}, {"show": ["pan"]}, "'pan' looks like a card number"),
+        ({}, {"card": None}, 'can pass for an attack Set input.card to "card"'),
         ({}, {"time": "tme"}, 'Set input.time to "time"'),
         ({}, {"format": "avro"}, 'input.format = "json"'),
         ({"type": pl.lit("paid")}, {"event_field": "type", "events": ["pay"]}, "topic has paid"),

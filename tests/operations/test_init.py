@@ -44,7 +44,7 @@ def test_nested_avro_among_other_events_gets_its_roles_and_shows_no_value(
     assert settings.input.events == ("Authorised",)
     assert "#   fraudScore, merchant.countryCode, payment.amount, payment.channel\n" in text
     assert "--amount payment.amount" in text
-    assert '# card = "card.token"' in text
+    assert settings.input.card == "card.token"
     assert "card.number: it looks like a card number" in text
     assert "isFraud: it looks like a label" in text
     assert team.TEST_CARD not in text

@@ -63,8 +63,7 @@ class _Examination:
         return None
 
     def collect(self, check: str, future: Future[list[Finding]]) -> None:
-        found = self.result(check, future)
-        self.findings += found or []
+        self.findings.extend(self.result(check, future) or [])
 
     def fail(self, check: str, text: str) -> None:
         detail, _, fix = text.partition("\n")
@@ -74,16 +73,18 @@ class _Examination:
 def diagnose(settings: Settings, model: Model | None = None) -> list[Finding]:
     """Checks `model` against the latest messages, or with none the live model."""
     exam = _Examination(settings)
+    try:
+        settings.check_secret()
+    except RegraftError as error:
+        exam.fail("secret", str(error))
     registry = exam.start(_registry)
     metadata = exam.result("kafka", exam.start(lambda cluster: cluster.metadata(CONNECT_WITHIN_S)))
     if metadata is None:
         exam.collect("registry", registry)
         return exam.findings
     replication, topics = exam.start(_replication), exam.start(_topics)
-    sample, live = (
-        exam.start(latest_records),
-        exam.start(lambda cluster: None if model else _live(cluster)),
-    )
+    sample = exam.start(latest_records)
+    live = exam.start(lambda cluster: None if model else _live(cluster))
     exam.findings.append(_connection(settings, metadata))
     exam.collect("registry", registry)
     registry_works = exam.findings[-1].result == "ok"
@@ -107,7 +108,7 @@ def _live_model(exam: _Examination, live: Future[ModelVersion | None]) -> Model 
         exam.findings.append(Finding("model", "ok", f"version {version.version} is live"))
         return version.model
     if exam.findings[-1].check != "model":
-        fix = "`regraft model publish` one, with the updater running. --model checks a file first."
+        fix = "A published model goes live once `regraft run` runs. --model checks a file first."
         exam.findings.append(Finding("model", "warning", "none is live, so scorers wait", fix))
     return None
 

@@ -45,7 +45,7 @@ def propose_settings(settings: Settings) -> str:
             "then run `regraft doctor`. docs/settings.md lists every setting."
         ),
         *_connection(settings),
-        *_input(source, roles, fields, bool(settings.secret)),
+        *_input(source, roles, fields),
         *(_events(event_field, events, chosen) if len(events) > 1 else ()),
         *_training(roles),
     ]
@@ -123,7 +123,7 @@ def _client(section: str, client: Mapping[str, SecretStr]) -> Iterator[str]:
 
 
 def _input(
-    source: InputSettings, roles: FieldRoles, fields: Mapping[str, list[Value]], has_secret: bool
+    source: InputSettings, roles: FieldRoles, fields: Mapping[str, list[Value]]
 ) -> Iterator[str]:
     yield from ("", "[input]", _setting("topic", source.topic), _setting("format", source.format))
     if source.schemas:
@@ -133,10 +133,9 @@ def _input(
     yield "# When the transaction happened. With none, it is Kafka's timestamp."
     yield _setting("time", roles.time) if roles.time else '# time = ""'
     if roles.card:
-        yield "# Counts one card's frauds once. Only a hash leaves, keyed by REGRAFT_SECRET."
-        if not has_secret:
-            yield "# Set that variable and uncomment this, or a stolen card can pass for an attack."
-        yield ("" if has_secret else "# ") + _setting("card", roles.card)
+        yield "# Counts one card's frauds once, so that a stolen card cannot pass for an attack."
+        yield "# Only a hash leaves. To key it, give scorers a long random text in REGRAFT_SECRET."
+        yield _setting("card", roles.card)
     yield "# Further fields for operators to see. They are copied to Regraft's topics."
     yield _setting("show", list(source.show))
     if roles.amount and all(isinstance(value, int) for value in fields[roles.amount]):

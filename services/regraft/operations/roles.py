@@ -47,20 +47,25 @@ def amount_field(fields: Mapping[str, Values]) -> str | None:
     return _best(fields, _AMOUNT, lambda name: _are_numbers(fields[name]))
 
 
+def card_field(fields: Mapping[str, Values]) -> str | None:
+    """A key if there is one, and else the card's number."""
+    numbers = (name for name, values in fields.items() if are_card_numbers(values))
+    key = _best(fields, _CARD, lambda name: _is_key(name) or name.lower() == "card")
+    return key or next(numbers, None)
+
+
 def guess_roles(fields: Mapping[str, Values]) -> FieldRoles:
     unsafe = {name: why for name, values in fields.items() if (why := _unsafe(name, values))}
     safe = {name: values for name, values in fields.items() if name not in unsafe}
-    keys = {name for name in safe if _KEY.intersection(words(name)[-1:])}
     times = [name for name, values in safe.items() if _are_times(name, values)]
 
     def is_id(name: str) -> bool:
-        return name in keys and _mostly_distinct(safe[name], 0.9)
+        return _is_key(name) and _mostly_distinct(safe[name], 0.9)
 
     id_ = next((name for name in safe if name.lower() == "id" and is_id(name)), None)
     id_ = id_ or _best(safe, _ID, is_id)
     time = _best(safe, _TIME, times.__contains__) or next(iter(times), None)
-    cards = [name for name, values in fields.items() if are_card_numbers(values)]
-    card = _best(safe, _CARD, lambda name: name in keys or name.lower() == "card")
+    card = card_field(fields)
 
     left_out = dict(unsafe)
     for name in (name for name in safe if name not in (id_, time)):
@@ -70,13 +75,11 @@ def guess_roles(fields: Mapping[str, Values]) -> FieldRoles:
             left_out[name] = "it is a time, and live ones are always later than the history's"
         elif not safe[name]:
             left_out[name] = NULL
-        elif (name in keys or isinstance(safe[name][0], str)) and _is_an_id_or_free_text(
-            safe[name]
-        ):
+        elif _is_an_id_or_free_text(name, safe[name]):
             left_out[name] = "it differs in nearly every message, like an id or free text"
     features = [name for name in safe if name not in left_out and name not in (id_, time)]
     amount = amount_field({name: safe[name] for name in features})
-    return FieldRoles(id_, time, amount, card or next(iter(cards), None), features, left_out)
+    return FieldRoles(id_, time, amount, card, features, left_out)
 
 
 def _unsafe(name: str, values: Values) -> str | None:
@@ -124,6 +127,12 @@ def _mostly_distinct(values: Values, share: float) -> bool:
     return bool(values) and len(set(values)) >= share * len(values)
 
 
-def _is_an_id_or_free_text(values: Values) -> bool:
+def _is_key(name: str) -> bool:
+    return not _KEY.isdisjoint(words(name)[-1:])
+
+
+def _is_an_id_or_free_text(name: str, values: Values) -> bool:
+    if not (_is_key(name) or isinstance(values[0], str)):
+        return False
     decimals = any("." in str(value) for value in values) and _are_numbers(values)
     return len(values) >= 20 and _mostly_distinct(values, 0.8) and not decimals

@@ -13,7 +13,7 @@ from regraft.model.batch import Batch
 from regraft.model.features import Feature, encode
 from regraft.model.model import Model
 from regraft.operations.findings import Finding
-from regraft.operations.roles import Values, words
+from regraft.operations.roles import Values, card_field, words
 from regraft.operations.sampling import survey, values_by_field
 from regraft.settings import InputSettings
 from regraft.streaming.formats.transactions import Decoded, TransactionDecoder
@@ -51,6 +51,9 @@ def check_messages(
         flagged = model.decide(decoded.batch.columns).flagged.mean()
         detail = f"all {len(model.features)} are in the messages; {flagged:.1%} would be flagged"
         yield Finding("features", "ok", detail)
+    if not source.card and (card := card_field(fields)):
+        detail = "no card field is named, so one stolen card's frauds can pass for an attack"
+        yield Finding("fields", "warning", detail, f'Set input.card to "{card}".')
 
 
 def _readability(total: int, readable: int, refusals: Counter[str]) -> Finding:
