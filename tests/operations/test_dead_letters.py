@@ -8,7 +8,7 @@ from regraft.cli import dead_letters as commands
 from regraft.errors import RegraftError
 from regraft.messages import DeadLetter, Decision, Traffic
 from regraft.operations import rescoring
-from regraft.operations.dead_letters import count_waiting, reasons
+from regraft.operations.dead_letters import count_waiting, dismiss, reasons
 from regraft.operations.offsets import kept_offsets, places_of
 from regraft.operations.rescoring import Rescored, rescore
 from regraft.scorer.outcomes import OutcomeWriter
@@ -100,6 +100,18 @@ def test_replays_that_are_interrupted_or_overtaken_still_decide_each_once(
     assert count_waiting(mended) == 0
     decided = Counter(each.message.transaction_id for each in collect(cluster, Decision, 30))
     assert decided == Counter(map(str, payments(30)["id"]))
+
+
+def test_those_that_are_dismissed_leave_the_list_and_are_never_replayed(cluster, mended):
+    send_json(cluster, payments(3).to_dicts())
+    refuse(cluster, 3)
+    assert [dismiss(cluster), dismiss(cluster), count_waiting(cluster)] == [3, 0, 0]
+    assert rescore(mended) == Rescored()
+
+
+def test_cards_are_never_hashed_without_a_secret(new_cluster, changed):
+    with pytest.raises(RegraftError, match="REGRAFT_SECRET"):
+        rescore(Cluster(changed(new_cluster.settings, input={"card": "card"})))
 
 
 def test_before_the_first_run_a_replay_says_what_creates_the_topics(new_cluster):

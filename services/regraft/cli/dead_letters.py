@@ -1,8 +1,10 @@
 """`regraft dead-letters`."""
 
+import logging
+
 from regraft.cli.config_option import Config
 from regraft.cli.printing import Json, print_json, printable, utc
-from regraft.operations.dead_letters import reasons
+from regraft.operations import dead_letters
 from regraft.operations.rescoring import rescore
 from regraft.settings import load_settings
 from regraft.streaming.cluster import Cluster
@@ -18,7 +20,7 @@ def list_(*, sources: int = 3, json: Json = False, config: Config = None) -> Non
     sources
         How many source offsets to give for each reason.
     """
-    found = reasons(Cluster(load_settings(config)), sources)
+    found = dead_letters.reasons(Cluster(load_settings(config)), sources)
     if json:
         print_json(found)
         return
@@ -38,6 +40,8 @@ def replay(*, json: Json = False, config: Config = None) -> None:
 
     Nothing is written to the input topic. Those that fail again stay in the list.
     """
+    # The scorer's warning would send the reader to the list, as the result below does.
+    logging.getLogger("regraft.scorer").setLevel(logging.ERROR)
     outcome = rescore(Cluster(load_settings(config)))
     if json:
         print_json(outcome)
@@ -51,3 +55,8 @@ def replay(*, json: Json = False, config: Config = None) -> None:
     for fate, count in others.items():
         if count:
             print(f"{count:,} {fate}")
+
+
+def dismiss(*, config: Config = None) -> None:
+    """Give up on all the dead letters that wait. They get no decision, and leave the list."""
+    print(f"{dead_letters.dismiss(Cluster(load_settings(config))):,} dismissed")

@@ -1,19 +1,20 @@
-"""The dead letters that wait: those after the offset that replays have committed."""
+"""The dead letters that wait: those after the offset that a replay or dismissal committed."""
 
 import logging
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
 
-from confluent_kafka import Message
+from confluent_kafka import Consumer, KafkaException, Message
 
 from regraft.messages import DeadLetter
 from regraft.operations.offsets import committed_offsets, explained, kept_offsets, places_of
-from regraft.streaming.cluster import Cluster
+from regraft.streaming.cluster import TIMEOUT_S, Cluster
 from regraft.streaming.formats.codec import Codec
 from regraft.streaming.formats.framing import Unreadable
 from regraft.streaming.formats.registry import Registry
+from regraft.streaming.outbox import TransactionalOutbox
 from regraft.streaming.raw import log_consumer, scan
 
 log = logging.getLogger(__name__)
@@ -66,9 +67,44 @@ def reasons(cluster: Cluster, sources: int) -> list[Reason]:
     return sorted(found.values(), key=lambda each: -each.count)
 
 
+def dismiss(cluster: Cluster) -> int:
+    """Takes all that wait off the list, and returns their number. The topic keeps them."""
+    cluster.partitions(topic := cluster.topic(DeadLetter))
+    with (
+        explained(cluster, "dismiss the dead letters"),
+        sole_handler(cluster) as (outbox, consumer),
+    ):
+        offsets = [record.offset() or 0 for record in _waiting_records(cluster)]
+        if offsets:
+            with outbox.batch({(topic, 0): offsets[-1] + 1}, consumer.consumer_group_metadata()):
+                pass  # The offset is all that there is to commit.
+    return len(offsets)
+
+
+@contextmanager
+def sole_handler(cluster: Cluster) -> Iterator[tuple[TransactionalOutbox, Consumer]]:
+    """Stops any other replay and settles its last batch, so enter it before reading what waits."""
+    group = cluster.name(GROUP)
+    producer = cluster.producer({"transactional.id": group})
+    with (
+        closing(TransactionalOutbox(producer)) as outbox,
+        closing(log_consumer(cluster, group=group)) as consumer,
+    ):
+        try:
+            yield outbox, consumer
+        except BaseException:
+            # Left open, it would hold up every reader of decisions until it timed out. Kafka
+            # refuses to abort one that it has not yet heard of, hence the flush.
+            with suppress(KafkaException):
+                producer.flush(TIMEOUT_S)
+                producer.abort_transaction(TIMEOUT_S)
+            raise
+
+
 def _waiting_records(cluster: Cluster) -> Iterator[Message]:
     topic = cluster.topic(DeadLetter)
-    with explained(cluster, "read the dead letters"), closing(log_consumer(cluster)) as consumer:
+    with explained(cluster, "read the dead letters"):
         kept = kept_offsets(cluster, places_of(cluster, topic))[topic, 0]
         done = committed_offsets(cluster, cluster.name(GROUP)).get((topic, 0), 0)
-        yield from scan(consumer, topic, max(kept.start, done), kept.stop)
+        with closing(log_consumer(cluster)) as consumer:
+            yield from scan(consumer, topic, max(kept.start, done), kept.stop)

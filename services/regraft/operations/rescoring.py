@@ -6,7 +6,6 @@ twice. Their outcomes commit in one Kafka transaction with the offset that marks
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from confluent_kafka import (
@@ -21,7 +20,7 @@ from confluent_kafka import (
 from regraft.errors import RegraftError
 from regraft.messages import DeadLetter, ModelVersion
 from regraft.model.model import Model
-from regraft.operations.dead_letters import GROUP, waiting
+from regraft.operations.dead_letters import sole_handler, waiting
 from regraft.operations.offsets import explained
 from regraft.operations.sampling import writer_schemas
 from regraft.scorer.core import Scorer
@@ -31,8 +30,6 @@ from regraft.streaming.cluster import TIMEOUT_S, Cluster, KafkaUnavailable
 from regraft.streaming.formats.codec import Codec
 from regraft.streaming.formats.registry import Registry, SchemaUnavailable
 from regraft.streaming.formats.transactions import TransactionDecoder
-from regraft.streaming.outbox import TransactionalOutbox
-from regraft.streaming.raw import log_consumer
 from regraft.streaming.versions import live_version
 
 BATCH_LETTERS = 2000
@@ -59,6 +56,7 @@ class _Letter:
 
 def rescore(cluster: Cluster) -> Rescored:
     """If it raises, the batches before stay replayed and the rest still wait."""
+    cluster.settings.check_secret()
     cluster.partitions(cluster.topic(ModelVersion))
     with explained(cluster, "replay the dead letters"):
         if (live := live_version(cluster)) is None:
@@ -67,15 +65,10 @@ def rescore(cluster: Cluster) -> Rescored:
 
 
 def _rescore(cluster: Cluster, live: ModelVersion) -> Rescored:
-    settings, group, topic = cluster.settings, cluster.name(GROUP), cluster.topic(DeadLetter)
+    settings, topic = cluster.settings, cluster.topic(DeadLetter)
     codec, core, total = Codec(Registry.of(settings.registry)), Scorer(settings), Rescored()
     core.accept(live)
-    with (
-        # Opened before the offset is read: it stops any other replay and settles its last batch.
-        _outbox(cluster, group) as outbox,
-        closing(log_consumer(cluster, group=group)) as consumer,
-        writer_schemas(cluster) as schemas,
-    ):
+    with sole_handler(cluster) as (outbox, consumer), writer_schemas(cluster) as schemas:
         decoder = TransactionDecoder(settings.input, schemas)
         writer = OutcomeWriter(cluster, core, decoder)
         letters = (_Letter(*each, _original(*each, cluster, consumer)) for each in waiting(cluster))
@@ -96,21 +89,6 @@ def _rescore(cluster: Cluster, live: ModelVersion) -> Rescored:
             total.failed += tally.dead_letters
             total.gone += len(gone)
     return total
-
-
-@contextmanager
-def _outbox(cluster: Cluster, identity: str) -> Iterator[TransactionalOutbox]:
-    producer = cluster.producer({"transactional.id": identity})
-    with closing(TransactionalOutbox(producer)) as outbox:
-        try:
-            yield outbox
-        except BaseException:
-            # Left open, it would hold up every reader of decisions until it timed out. Kafka
-            # refuses to abort one that it has not yet heard of, hence the flush.
-            with suppress(KafkaException):
-                producer.flush(TIMEOUT_S)
-                producer.abort_transaction(TIMEOUT_S)
-            raise
 
 
 def _await_schemas(
