@@ -6,12 +6,12 @@ import pytest
 
 from regraft.cli.status import status
 from regraft.errors import RegraftError
-from regraft.messages import CaseReport, Decision, DriftReport, Estimate, WindowReport
+from regraft.messages import CaseReport, Command, Decision, DriftReport, Estimate, WindowReport
 from regraft.model.rules import Condition, Rule
 from regraft.operations.status import read_status
 from regraft.streaming.sender import Sender
 from tests.support.kafka import running, wait_for, write_settings
-from tests.support.kafka_payments import collect, feed, payments, publish, version
+from tests.support.kafka_payments import collect, feed, payments, publish, small_model, version
 
 
 def test_before_the_first_run_it_says_what_creates_the_topics(new_cluster):
@@ -30,6 +30,13 @@ def test_it_follows_a_deployment_from_no_model_to_a_scorer_that_has_caught_up(cl
         collect(cluster, Decision, 300)
         wait_for(lambda: read_status(cluster).lag["scorer"] == 0)
         assert read_status(cluster).scorers == 1
+
+
+def test_a_published_model_that_waits_for_the_updater_is_not_asked_for_again(cluster):
+    Sender(cluster).send(Command("1", "publish", "ann", model=small_model()))
+    waits, not_live = read_status(cluster).concerns()
+    assert "waits for the updater" in waits
+    assert "publish" not in not_live
 
 
 def test_it_reports_the_latest_closed_window_a_case_and_a_waiting_repair(cluster, tmp_path, capsys):

@@ -11,21 +11,23 @@ from regraft.cli import model_versions
 from regraft.cli.replay import replay
 from regraft.cli.run import run
 from regraft.errors import RegraftError
-from regraft.messages import Decision, Label, LabelRequest
+from regraft.messages import Change, Command, Decision, Label, LabelRequest
 from regraft.model import storage
 from regraft.model.model import Graft
 from regraft.model.rules import Condition, Rule
 from regraft.offline import replay as replaying
 from regraft.offline.replay import Speed, _prepare
 from regraft.offline.tables import Roles, to_columns
+from regraft.operations.status import read_status
 from regraft.settings import InputSettings
 from regraft.streaming.commands import updater_has_run
 from regraft.streaming.embedded import embedded_cluster
 from regraft.streaming.raw import group_lag
 from regraft.streaming.reader import read
+from regraft.streaming.sender import Sender
 from regraft.streaming.versions import live_version
 from tests.support.kafka import deployment, fresh_settings, running, wait_for, write_settings
-from tests.support.kafka_payments import payments, publish, small_model
+from tests.support.kafka_payments import payments, publish, small_model, version
 
 RULE = Rule((Condition("amount", above=100),))
 
@@ -43,7 +45,12 @@ def test_publishing_listing_comparing_and_rolling_back(settings, cluster, tmp_pa
         model_versions.rollback(reason="too strict", config=config)
         with pytest.raises(RegraftError, match="version 2 is not waiting"):
             model_versions.approve(2, config=config)
-    assert capsys.readouterr().out.splitlines() == [f"Version {n} is live." for n in (1, 2, 3)]
+        wait_for(lambda: not read_status(cluster).commands)
+    assert capsys.readouterr().out.splitlines() == [
+        "Version 1 is live.",
+        "Version 2 is live.",
+        "Version 1 is live again, as version 3.",
+    ]
     assert live_version(cluster).model.grafts == ()
 
     model_versions.list_(as_json=True, config=config)
@@ -60,6 +67,19 @@ def test_publishing_listing_comparing_and_rolling_back(settings, cluster, tmp_pa
     assert str(RULE) in capsys.readouterr().out
     model_versions.diff("1", config=config)
     assert capsys.readouterr().out == "No difference.\n"
+
+
+def test_a_closed_candidate_is_listed_with_its_reason_and_cannot_be_rolled_back_to(
+    cluster, tmp_path, capsys
+):
+    config = write_settings(cluster.settings, tmp_path / "regraft.toml")
+    lost = Change("rebuild", "Rebuilt the base.", "It lost its trial.", [])
+    Sender(cluster).send(version(1), replace(version(2, status="closed"), change=lost))
+    model_versions.list_(config=config)
+    assert capsys.readouterr().out.splitlines()[-1].strip() == lost.evidence
+    with pytest.raises(RegraftError, match="version 2 was never live"):
+        model_versions.rollback(2, config=config)
+    assert list(read(cluster, Command)) == []
 
 
 @pytest.mark.parametrize("id_field", ["id", None])

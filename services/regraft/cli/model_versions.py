@@ -1,23 +1,22 @@
 """`regraft model list|diff|publish|approve|reject|rollback`: the versions on Kafka."""
 
 import getpass
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
-from rich.console import Console
-from rich.table import Table
 
 from regraft.cli.config_option import Config
-from regraft.cli.printing import Json, print_json, print_lines, printable, utc
+from regraft.cli.printing import Json, print_json, print_lines, utc
 from regraft.messages import ModelVersion
 from regraft.model import storage
 from regraft.model.describe import describe_changes
 from regraft.model.model import Model
 from regraft.settings import load_settings
 from regraft.streaming.cluster import Cluster
-from regraft.streaming.commands import NoAnswer, submit, updater_has_run
+from regraft.streaming.commands import NoAnswer, previous_version, submit, updater_has_run
 from regraft.streaming.topics import ensure_topics
 from regraft.streaming.versions import find_version, live_version, read_versions
 
@@ -44,13 +43,9 @@ def list_(
     if as_json:
         print_json(rows)
     elif not rows:
-        print("There is no version yet: `regraft model publish MODEL` makes the first.")
+        print("There is no version yet. A published model goes live once `regraft run` runs.")
     else:
-        table = Table("Version", "Status", "Made", "By", "Change", box=None)
-        for row in rows:
-            shown = ("version", "status", "created_at", "author", "summary")
-            table.add_row(*(printable(str(row[name])) for name in shown))
-        Console(markup=False, emoji=False).print(table)
+        print_lines([line for row in rows for line in _lines(row)])
 
 
 def diff(old: str, new: str | None = None, *, as_json: Json = False, config: Config = None) -> None:
@@ -78,8 +73,8 @@ def publish(
     ensure_topics(cluster)
     first = not updater_has_run(cluster)
     try:
-        wait_s = 3 if first else 30
-        _announce(submit(cluster, "publish", _who(author), reason, None, loaded, wait_s))
+        live = submit(cluster, "publish", _who(author), reason, None, loaded, 3 if first else 30)
+        print(f"Version {live} is live.")
     except NoAnswer:
         if not first:
             raise
@@ -110,13 +105,12 @@ def rollback(
     Parameters
     ----------
     version
-        By default, the one that was live before the present one.
+        By default, the one that was live before the latest change and its refinements.
     """
-    _announce(submit(Cluster(load_settings(config)), "rollback", _who(author), reason, version))
-
-
-def _announce(version: int) -> None:
-    print(f"Version {version} is live.")
+    cluster = Cluster(load_settings(config))
+    version = previous_version(cluster) if version is None else version
+    live = submit(cluster, "rollback", _who(author), reason, version)
+    print(f"Version {version} is live again, as version {live}.")
 
 
 def _who(author: str | None) -> str:
@@ -130,6 +124,13 @@ def _model(name: str | None, config: Path | None) -> Model:
     if name is not None and not name.isdecimal():
         return storage.load(Path(name))
     return find_version(Cluster(load_settings(config)), int(name) if name else None).model
+
+
+def _lines(row: dict[str, Any]) -> Iterator[str]:
+    yield "{version:<6} {status:8} {created_at}  {author}: {summary}".format_map(row)
+    # The reason of an ordinary repair is in --json: here it would bury those that raise a question.
+    if row["status"] in ("waiting", "closed") or row["kind"] == "rollback":
+        yield f"{'':15} {row['evidence']}"
 
 
 def _row(version: ModelVersion, live: ModelVersion | None) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from regraft.durations import DAY, MINUTE, format_duration, wall_ms
-from regraft.messages import DriftReport, ModelVersion, WindowReport
+from regraft.messages import Command, DriftReport, ModelVersion, WindowReport
 from regraft.operations.dead_letters import count_waiting
 from regraft.operations.offsets import committed_offsets, explained, kept_offsets, places_of
 from regraft.streaming.cluster import TIMEOUT_S, Cluster
@@ -39,6 +39,8 @@ class Status:
     lag: dict[str, int | None]
     """The offsets that each part has yet to commit. None if it has never committed any."""
     dead_letters: int
+    commands: int
+    """Those that the updater has yet to carry out."""
     live: Version | None
     waiting: list[Version]
     window: WindowReport | None
@@ -50,8 +52,11 @@ class Status:
 
     def concerns(self) -> Iterator[str]:
         """What a person should act on, the most urgent first."""
+        if self.commands:
+            yield "A command, such as `model publish`, waits for the updater: is that running?"
         if not self.live:
-            yield "No model is live, so nothing is decided: `regraft model publish` one."
+            advice = "" if self.commands else ": `regraft model publish` one"
+            yield f"No model is live, so nothing is decided{advice}."
         elif not self.scorers:
             yield "No scorer is running: `regraft run scorer`."
         if self.drift and self.drift.loss_alarm:
@@ -92,7 +97,12 @@ def read_status(cluster: Cluster) -> Status:
         described = cluster.admin().describe_consumer_groups([group], request_timeout=TIMEOUT_S)
         return Status(
             scorers=len(described[group].result().members),
-            lag={part: _lag(cluster, part) for part in ("scorer", "monitor", "updater")},
+            lag={
+                "scorer": _lag(cluster, "scorer", cluster.settings.input.topic),
+                "monitor": _lag(cluster, "monitor"),
+                "updater": _lag(cluster, "updater"),
+            },
+            commands=_lag(cluster, "updater", cluster.topic(Command)) or 0,
             dead_letters=count_waiting(cluster),
             live=Version.of(found) if (found := live.result()) else None,
             waiting=[Version.of(each) for each in versions.result() if each.status == "waiting"],
@@ -108,12 +118,11 @@ def _latest_window(cluster: Cluster) -> WindowReport | None:
     return max(windows.values(), key=lambda each: (each.closed, each.start_ms), default=None)
 
 
-def _lag(cluster: Cluster, part: str) -> int | None:
+def _lag(cluster: Cluster, part: str, topic: str | None = None) -> int | None:
+    """On one topic, or on all that the part has committed offsets for."""
     committed = committed_offsets(cluster, cluster.name(part))
-    if part == "scorer":
-        committed = {
-            at: committed.get(at, 0) for at in places_of(cluster, cluster.settings.input.topic)
-        }
+    if topic:
+        committed = {at: committed.get(at, 0) for at in places_of(cluster, topic)}
     kept = kept_offsets(cluster, committed)
     behind = [max(0, span.stop - max(span.start, committed[at])) for at, span in kept.items()]
     return sum(behind) if behind else None

@@ -28,13 +28,14 @@ def submit(
     model: Model | None = None,
     timeout_s: float = 30,
 ) -> int:
-    """Returns the version that is now live. Raises RegraftError if the updater refuses.
-
-    A rollback with no version goes to the one that was live before the latest repair.
-    """
-    if action == "rollback" and model is None:
-        version = _previous_version(cluster) if version is None else version
-        model = find_version(cluster, version).model
+    """Returns the version that is now live. Raises RegraftError if the updater refuses."""
+    if action == "rollback":
+        if (earlier := find_version(cluster, version)).status != "live":
+            raise RegraftError(
+                f"version {version} was never live, so there is no going back to it: "
+                "`regraft model list` shows those that were as `replaced`"
+            )
+        model = earlier.model
     command = Command(uuid.uuid4().hex, action, author, reason, version, model)
     with Reader(cluster, [CommandResult], last=0) as results:
         Sender(cluster).send(command)
@@ -58,7 +59,8 @@ def updater_has_run(cluster: Cluster) -> bool:
         return watermarks(consumer, cluster.topic("updater-state"))[1] > 0
 
 
-def _previous_version(cluster: Cluster) -> int:
+def previous_version(cluster: Cluster) -> int:
+    """The one that was live before the latest change and its refinements."""
     live = live_version(cluster, models=False)
     if live is None or live.parent is None:
         raise RegraftError("there is no earlier version to roll back to")
