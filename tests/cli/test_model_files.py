@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import lightgbm
 import polars as pl
@@ -103,3 +104,11 @@ def test_commands_that_fit_nothing_do_not_wait_for_scikit_learn():
     modules = ", ".join(f"regraft.cli.{name}" for name in ("score", "simulate", "acquire_merge"))
     program = f"import sys, {modules}; assert 'sklearn' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_reader_that_leaves_early_causes_no_traceback(run):
+    run(f"train payments.csv {TRAIN} --base none")
+    command = [Path(sys.executable).with_name("regraft"), "model", "show", "model"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as shown:
+        shown.stdout.close()
+        assert (shown.stderr.read(), shown.wait()) == (b"", 1)

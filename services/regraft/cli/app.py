@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import os
+import signal
 import sys
 
 from cyclopts import App
@@ -77,7 +79,15 @@ def _loaded_app() -> App:
 
 def main() -> None:
     try:
-        _loaded_app()()
+        try:
+            _loaded_app()()
+        finally:
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except BrokenPipeError:  # As with `| head`. Python flushes once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except RegraftError as error:
         sys.exit(f"regraft: {error}")
     except Exception as error:
