@@ -136,12 +136,14 @@ def test_ids_clocks_and_leaks_are_named_and_honest_columns_are_not():
         token=pl.Series([f"c{card}" for card in rng.integers(1500, size=6000)]),
         card=rng.choice([4111111111111111, 5555555555554444, 378282246310005], 6000),
         pan=rng.choice(["4242 4242 4242 4242", "5105-1051-0510-5100"], 6000),
+        shop=rng.choice(["in store", "in\u00a0store", "web"], 6000),
+        grade=rng.choice(["A", "A-", "A+"], 6000),
         balance=rng.integers(10**9, size=6000),
     )
     trained = train(suspicious, base="none")
     assert {suspect.column: suspect.looks_like for suspect in trained.report.suspects} == {
         "policy": "id", "reference": "id", "seconds": "clock", "refunded": "leak", "notes": "empty",
-        "card": "card", "pan": "card", "token": "key",
+        "card": "card", "pan": "card", "token": "key", "shop": "misspelt",
     }  # fmt: skip
     assert not {"policy", "reference", "notes", "card", "pan"} & trained.model.kinds.keys()
 

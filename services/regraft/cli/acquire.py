@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import polars as pl
 from cyclopts import Parameter, validators
 
-from regraft.cli.printing import Json, print_json, printable
+from regraft.cli.printing import Json, print_json, print_lines
 from regraft.cli.training_options import ColumnArguments, ModelArguments
 from regraft.errors import RegraftError
 from regraft.files import check_destination, write_text
@@ -15,6 +15,7 @@ from regraft.learning.acquisition.ranking import Method
 from regraft.offline.acquiring.plan import Acquisition, PlanMethod, plan_acquisition
 from regraft.offline.acquiring.simulation import simulate_acquisition
 from regraft.offline.tables import check_writable, write_table
+from regraft.offline.tables.names import listed
 
 
 def acquire(
@@ -55,12 +56,11 @@ def acquire(
     )
     write_table(plan.table, out)
     if json:
-        totals = {k: getattr(plan, k) for k in ("budget", "spent", "unaffordable", "unused_rows")}
-        attributes = plan.attributes.to_dicts()
-        print_json({"listed": plan.table.height, **totals, "attributes": attributes})
+        found = {name: value for name, value in vars(plan).items() if name != "table"}
+        print_json({"listed": plan.table.height, **found, "attributes": plan.attributes.to_dicts()})
     else:
         _print_table(plan.attributes)
-        print(*_in_words(plan, out), sep="\n")
+        print_lines(_in_words(plan, out))
 
 
 def simulate(
@@ -120,6 +120,7 @@ def simulate(
 
 def _in_words(plan: Acquisition, out: Path) -> list[str]:
     lines = [
+        f"Features ({len(plan.features):,}): {listed(plan.features)}.",
         f"Listed {plan.table.height:,} values in {out}, "
         f"for {plan.spent:,.12g} of the budget of {plan.budget:,.12g}.",
         f"The budget does not cover {plan.unaffordable:,} more."
@@ -128,7 +129,7 @@ def _in_words(plan: Acquisition, out: Path) -> list[str]:
     ]
     if plan.unused_rows:
         lines.append(f"{plan.unused_rows:,} rows have no label or no weight, and were left out.")
-    return lines
+    return lines + [f"Column {suspect}" for suspect in plan.suspects]
 
 
 def _print_table(table: pl.DataFrame) -> None:
@@ -144,4 +145,4 @@ def _print_table(table: pl.DataFrame) -> None:
         thousands_separator=",",
     ):
         text = str(table.with_columns(pl.col(pl.Float64).round(4)))
-    print(*map(printable, text.splitlines()), sep="\n")
+    print_lines(text.splitlines())

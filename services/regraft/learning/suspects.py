@@ -1,6 +1,7 @@
-"""Columns that should not be features: ids, card numbers, clocks and leaks of the label."""
+"""Columns to leave out or to look at: ids, card numbers, clocks, leaks and misspellings."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -21,12 +22,14 @@ LEAK_SHARE = 0.85
 BINS = 32
 GLANCE = 100
 KEY_CATEGORIES = 200
+MAX_SPELLINGS = 10_000
 
 
 @dataclass(frozen=True)
 class Suspect:
     column: str
-    looks_like: Literal["id", "key", "card", "empty", "clock", "leak"]
+    looks_like: Literal["id", "key", "card", "empty", "clock", "leak", "misspelt"]
+    values: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return {
@@ -38,7 +41,9 @@ class Suspect:
             "clock": "{!r} only rises, like a clock. Use it as --time, or --ignore it.",
             "leak": "{!r} all but gives the label away. Unless it is known when a transaction "
             "is decided, it is a leak: --ignore it.",
-        }[self.looks_like].format(self.column)
+            "misspelt": "{!r} holds both {!r} and {!r}, which count as two categories. If they "
+            "are one, correct the table.",
+        }[self.looks_like].format(self.column, *self.values)
 
 
 def left_out(name: str, parts: Sequence[Column]) -> Suspect | None:
@@ -48,6 +53,19 @@ def left_out(name: str, parts: Sequence[Column]) -> Suspect | None:
     if _holds_card_numbers(parts[0]):
         return Suspect(name, "card")
     return Suspect(name, "id") if _is_id(parts[0]) else None
+
+
+def misspelt(name: str, parts: Sequence[Column]) -> Suspect | None:
+    """Look-alike categories are not merged, since the scorer compares names exactly."""
+    spellings = {s for part in parts if isinstance(part, Categories) for s in part.names}
+    if len(spellings) > MAX_SPELLINGS:
+        return None
+    first: dict[str, str] = {}
+    for spelling in sorted(spellings):
+        plain = " ".join(unicodedata.normalize("NFKC", spelling).casefold().rstrip(".").split())
+        if first.setdefault(plain, spelling) != spelling:
+            return Suspect(name, "misspelt", (first[plain], spelling))
+    return None
 
 
 def _is_empty(column: Column) -> bool:

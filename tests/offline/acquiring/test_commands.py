@@ -46,6 +46,17 @@ def test_with_only_the_required_options_the_list_stays_within_the_budget(regraft
     assert explained["age"] < 0.02 < explained["bureau score"]
 
 
+@pytest.mark.parametrize("spelling", ["NEW", "new.", "\uff4eew"])
+def test_what_may_have_misled_the_list_is_named(regraft, gappy, spelling):
+    table = gappy.with_columns(gappy["device"].clone().scatter(0, spelling), refund=pl.col("fraud"))
+    table.write_csv("gappy.csv")
+    printed = regraft("acquire gappy.csv --label fraud --costs costs.csv --budget 9 --out buy.csv")
+    assert "Column 'device' holds both {!r} and {!r}".format(*sorted(["new", spelling])) in printed
+    assert "Column 'refund' all but gives the label away" in printed
+    assert "Column 'ref' looks like an id" in printed
+    assert "'age', 'amount', 'at'" in printed
+
+
 def test_the_list_never_overwrites_the_table(regraft, gappy):
     with pytest.raises(RegraftError, match="would overwrite"):
         regraft("acquire gappy.csv --label fraud --costs costs.csv --budget 1 --out gappy.csv")

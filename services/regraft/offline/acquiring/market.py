@@ -10,6 +10,7 @@ import polars as pl
 
 from regraft.arrays import Bools, Floats
 from regraft.errors import RegraftError
+from regraft.learning.suspects import Suspect
 from regraft.model.features import Feature
 from regraft.model.history import Examples
 from regraft.offline.acquiring.lists import attribute_named, column_of
@@ -33,6 +34,7 @@ class Market:
     """Zero where not `priced`."""
     unused_rows: int
     """Rows left out for having no label, or no weight."""
+    suspects: tuple[Suspect, ...]
 
     @classmethod
     def of(cls, frame: pl.DataFrame, roles: Roles, costs: Costs) -> Self:
@@ -43,15 +45,15 @@ class Market:
                 f"Column {dataset.roles.label!r} must hold both fraud and genuine rows, "
                 "to tell which values matter."
             )
-        features, left_out = choose_features([dataset])
-        for suspect in left_out:
-            if suspect.looks_like == "empty":  # No use to a model yet, but it can be bought.
-                features += (Feature(suspect.column),)
-            elif suspect.column in prices:
+        features, suspects = choose_features([dataset])
+        for suspect in suspects:
+            if suspect.looks_like in ("id", "card") and suspect.column in prices:
                 raise RegraftError(
                     f"A model cannot learn from {suspect.column!r}, which looks like ids or card "
                     "numbers. Leave it out of the price list."
                 )
+        # An empty column is no use to a model yet, but it can be bought.
+        features += tuple(Feature(each.column) for each in suspects if each.looks_like == "empty")
         return cls(
             dataset,
             features,
@@ -59,6 +61,7 @@ class Market:
             np.array([feature.name in prices for feature in features]),
             np.array([prices.get(feature.name, 0.0) for feature in features]),
             frame.height - len(dataset),
+            tuple(each for each in suspects if each.looks_like != "empty"),
         )
 
     @property

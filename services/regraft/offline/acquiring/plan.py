@@ -14,6 +14,7 @@ from regraft.learning.acquisition.budget import affordable, total_cost
 from regraft.learning.acquisition.ranking import RANKINGS, Cells, economical_factors
 from regraft.learning.acquisition.reasons import reasons
 from regraft.learning.acquisition.survey import Survey
+from regraft.learning.suspects import Suspect, find_suspects
 from regraft.offline.acquiring.lists import located
 from regraft.offline.acquiring.market import Costs, Market
 from regraft.offline.tables import Roles, Source, to_frame
@@ -35,6 +36,10 @@ class Acquisition:
     """Values that a larger budget would have bought."""
     unused_rows: int
     """Rows with no label or no weight, for which nothing is bought."""
+    features: tuple[str, ...]
+    """Every column that the rows were judged on, with gaps or without."""
+    suspects: tuple[Suspect, ...]
+    """As in training. A leak of the label would make every value look worthless."""
 
 
 def plan_acquisition(
@@ -81,6 +86,8 @@ def plan_acquisition(
         _by_attribute(market, survey, bought),
         len(ranked) - len(bought),
         market.unused_rows,
+        tuple(market.names),
+        (*market.suspects, *find_suspects(market.features, market.examples)),
     )
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from regraft.errors import RegraftError
 from regraft.learning.sampling import rare_count
-from regraft.learning.suspects import Suspect, left_out
-from regraft.model.columns import Categories
+from regraft.learning.suspects import Suspect, left_out, misspelt
+from regraft.model.columns import Categories, Column
 from regraft.model.features import Feature, encode
 from regraft.model.history import Examples
 from regraft.offline.tables import Dataset, Roles
@@ -36,17 +36,19 @@ def need_both_classes(examples: Examples, roles: Roles) -> None:
 
 
 def choose_features(datasets: Sequence[Dataset]) -> tuple[tuple[Feature, ...], list[Suspect]]:
-    """The features, and the columns that were left out. The datasets are of one table."""
-    columns, roles = datasets[0].columns, datasets[0].roles
+    """The features, and the columns left out or misspelt. The datasets are of one table."""
+    roles = datasets[0].roles
+    columns = {name: [each.columns[name] for each in datasets] for name in datasets[0].columns}
     free = [name for name in columns if name not in roles.named]
-    useless = [why for n in free if (why := left_out(n, [d.columns[n] for d in datasets]))]
+    useless = [why for name in free if (why := left_out(name, columns[name]))]
     names = sorted(columns.keys() - {suspect.column for suspect in useless}, key=_name_order)
     if not names:
         reasons = "".join(f" Column {suspect}" for suspect in useless[:3])
         raise RegraftError(f"No column is left to learn from.{reasons}")
     if len(names) > MAX_FEATURES:
         raise RegraftError(f"There are {len(names):,} features; the limit is {MAX_FEATURES:,}.")
-    return tuple(_feature(name, datasets) for name in names), useless
+    doubtful = [why for name in names if (why := misspelt(name, columns[name]))]
+    return tuple(_feature(name, columns[name]) for name in names), useless + doubtful
 
 
 def _name_order(name: str) -> tuple[str, str]:
@@ -54,11 +56,11 @@ def _name_order(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), folded(name)), name
 
 
-def _feature(name: str, datasets: Sequence[Dataset]) -> Feature:
+def _feature(name: str, parts: Sequence[Column]) -> Feature:
     """Rare categories are not kept: they teach the model what an unseen one is like."""
     counts: Counter[str] = Counter()
-    for dataset in datasets:
-        if not isinstance(column := dataset.columns[name], Categories):
+    for column in parts:
+        if not isinstance(column, Categories):
             return Feature(name)
         codes, seen = np.unique(column.codes[column.codes >= 0], return_counts=True)
         counts.update({column.names[c]: n for c, n in zip(codes, seen.tolist(), strict=True)})

@@ -66,7 +66,7 @@ def train_dataset(
     if options.base == "one-scan":
         count = batch_count(len(dataset), options)
         return train_by_scan(dealt(dataset, count, seed), count, len(dataset), options, progress)
-    features, left_out = choose_features([known])
+    features, suspects = choose_features([known])
     examples = examples_of(features, known)
     trial = _Trial(draft(features, examples, known.roles, options), known.roles, options)
     held, holdout = _held_out(examples)
@@ -84,7 +84,7 @@ def train_dataset(
         figures=figures,
         reviews_a_day=reviews_a_day(figures, dataset.weights.sum(), days_covered(dataset)),
         candidates=trial.saved,
-        suspects=(*left_out, *find_suspects(features, examples)),
+        suspects=(*suspects, *find_suspects(features, examples)),
         skipped=dataset.skipped,
     )
     return Trained.of(with_history(trial.fit(examples), examples, seed), report)

@@ -62,7 +62,7 @@ def train_by_scan(
     """The first batches validate the others. If the scan gets to the end, they are fitted last."""
     first = _first_batches(batches, count)
     roles, seed = first[0].roles, options.seed
-    features, left_out = choose_features([labelled(batch) for batch in first])
+    features, suspects = choose_features([labelled(batch) for batch in first])
     seen = _Seen(features, seed)
     opening = [seen.add(batch) for batch in first]
     model = draft(features, joined(opening), roles, options)
@@ -93,7 +93,7 @@ def train_by_scan(
         figures=figures,
         reviews_a_day=reviews_a_day(figures, sample.weights.sum(), seen.days),
         scan=ScanReport(len(base.roots), count, seen.rows / rows),
-        suspects=(*left_out, *find_suspects(features, sample)),
+        suspects=(*suspects, *find_suspects(features, sample)),
         skipped=first[0].skipped,
     )
     return Trained.of(with_history(with_ensemble(model, base, sample, seed), sample, seed), report)
