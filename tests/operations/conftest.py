@@ -1,3 +1,5 @@
+from functools import partialmethod
+
 import pytest
 
 from regraft.streaming.cluster import Cluster
@@ -12,6 +14,11 @@ def new_cluster(settings):
     create_input_topic(cluster)
     yield cluster
     cluster.admin().delete_topics([settings.input.topic])[settings.input.topic].result()
+
+
+@pytest.fixture
+def no_wait_for_topics(monkeypatch):
+    monkeypatch.setattr(Cluster, "partitions", partialmethod(Cluster.partitions, patience_s=0))
 
 
 @pytest.fixture

@@ -114,7 +114,9 @@ def test_cards_are_never_hashed_without_a_secret(new_cluster, changed):
         rescore(Cluster(changed(new_cluster.settings, input={"card": "card"})))
 
 
-def test_before_the_first_run_a_replay_says_what_creates_the_topics(new_cluster):
+def test_before_the_first_run_a_replay_says_what_creates_the_topics(
+    new_cluster, no_wait_for_topics
+):
     with pytest.raises(RegraftError, match="`regraft run` creates"):
         rescore(new_cluster)
 

@@ -14,7 +14,7 @@ from tests.support.kafka import running, wait_for, write_settings
 from tests.support.kafka_payments import collect, feed, payments, publish, small_model, version
 
 
-def test_before_the_first_run_it_says_what_creates_the_topics(new_cluster):
+def test_before_the_first_run_it_says_what_creates_the_topics(new_cluster, no_wait_for_topics):
     with pytest.raises(RegraftError, match="`regraft run` creates"):
         read_status(new_cluster)
 

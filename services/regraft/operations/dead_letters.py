@@ -9,7 +9,7 @@ from itertools import islice
 from confluent_kafka import Consumer, KafkaException, Message
 
 from regraft.messages import DeadLetter
-from regraft.operations.offsets import committed_offsets, explained, kept_offsets, places_of
+from regraft.operations.offsets import committed_offsets, kept_offsets, places_of
 from regraft.streaming.cluster import TIMEOUT_S, Cluster
 from regraft.streaming.formats.codec import Codec
 from regraft.streaming.formats.framing import Unreadable
@@ -71,7 +71,7 @@ def dismiss(cluster: Cluster) -> int:
     """Takes all that wait off the list, and returns their number. The topic keeps them."""
     cluster.partitions(topic := cluster.topic(DeadLetter))
     with (
-        explained(cluster, "dismiss the dead letters"),
+        cluster.trying_to("dismiss the dead letters"),
         sole_handler(cluster) as (outbox, consumer),
     ):
         offsets = [record.offset() or 0 for record in _waiting_records(cluster)]
@@ -103,7 +103,7 @@ def sole_handler(cluster: Cluster) -> Iterator[tuple[TransactionalOutbox, Consum
 
 def _waiting_records(cluster: Cluster) -> Iterator[Message]:
     topic = cluster.topic(DeadLetter)
-    with explained(cluster, "read the dead letters"):
+    with cluster.trying_to("read the dead letters"):
         kept = kept_offsets(cluster, places_of(cluster, topic))[topic, 0]
         done = committed_offsets(cluster, cluster.name(GROUP)).get((topic, 0), 0)
         with closing(log_consumer(cluster)) as consumer:

@@ -1,23 +1,11 @@
 """Where partitions start and end, and how far a consumer group has come. It changes nothing."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
-from regraft.streaming.cluster import TIMEOUT_S, Cluster, KafkaUnavailable, Place
-
-
-@contextmanager
-def explained(cluster: Cluster, action: str) -> Iterator[None]:
-    try:
-        yield
-    except KafkaException as error:
-        reason = f"cannot {action}: {cluster.describe(error)}"
-        if "authoriz" in reason.lower():
-            reason += "\nGrant the rights that docs/operations.md lists under Access."
-        raise KafkaUnavailable(reason) from None
+from regraft.streaming.cluster import TIMEOUT_S, Cluster, Place
 
 
 def places_of(cluster: Cluster, topic: str) -> list[Place]:

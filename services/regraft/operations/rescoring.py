@@ -21,7 +21,6 @@ from regraft.errors import RegraftError
 from regraft.messages import DeadLetter, ModelVersion
 from regraft.model.model import Model
 from regraft.operations.dead_letters import sole_handler, waiting
-from regraft.operations.offsets import explained
 from regraft.operations.sampling import writer_schemas
 from regraft.scorer.core import Scorer
 from regraft.scorer.outcomes import OutcomeWriter, Tally
@@ -58,7 +57,7 @@ def rescore(cluster: Cluster) -> Rescored:
     """If it raises, the batches before stay replayed and the rest still wait."""
     cluster.settings.check_secret()
     cluster.partitions(cluster.topic(ModelVersion))
-    with explained(cluster, "replay the dead letters"):
+    with cluster.trying_to("replay the dead letters"):
         if (live := live_version(cluster)) is None:
             raise RegraftError("no model is live to score them: `regraft model publish` one first")
         return _rescore(cluster, live)

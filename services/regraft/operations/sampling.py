@@ -11,7 +11,7 @@ from itertools import chain
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from regraft.errors import RegraftError
-from regraft.operations.offsets import explained, kept_offsets, places_of
+from regraft.operations.offsets import kept_offsets, places_of
 from regraft.settings import InputSettings
 from regraft.streaming.announced import AnnouncedSchemas
 from regraft.streaming.cluster import Cluster
@@ -38,7 +38,7 @@ def latest_records(cluster: Cluster) -> list[Message]:
     """From the end of every partition. It joins no group and commits nothing."""
     topic = _existing_input_topic(cluster)
     records: list[Message] = []
-    with explained(cluster, f"read {topic}"), closing(log_consumer(cluster)) as consumer:
+    with cluster.trying_to(f"read {topic}"), closing(log_consumer(cluster)) as consumer:
         kept = {
             at: span
             for at, span in kept_offsets(cluster, places_of(cluster, topic)).items()

@@ -8,7 +8,7 @@ from typing import Self
 from regraft.durations import DAY, MINUTE, format_duration, wall_ms
 from regraft.messages import Command, DriftReport, ModelVersion, WindowReport
 from regraft.operations.dead_letters import count_waiting
-from regraft.operations.offsets import committed_offsets, explained, kept_offsets, places_of
+from regraft.operations.offsets import committed_offsets, kept_offsets, places_of
 from regraft.streaming.cluster import TIMEOUT_S, Cluster
 from regraft.streaming.formats.registry import Registry
 from regraft.streaming.reader import read
@@ -88,7 +88,7 @@ def read_status(cluster: Cluster) -> Status:
     cluster.partitions(cluster.topic(ModelVersion))
     if registry := Registry.of(cluster.settings.registry):
         registry.check()
-    with explained(cluster, "read the status"), ThreadPoolExecutor(4) as pool:
+    with cluster.trying_to("read the status"), ThreadPoolExecutor(4) as pool:
         live = pool.submit(live_version, cluster, models=False)
         versions = pool.submit(read_versions, cluster, VERSIONS_SEARCHED, models=False)
         window = pool.submit(_latest_window, cluster)

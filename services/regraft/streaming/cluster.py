@@ -3,7 +3,8 @@
 import logging
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -145,6 +146,17 @@ class Cluster:
             if value and _SECRET_SETTING.search(name):
                 text = text.replace(value, "***")
         return text
+
+    @contextmanager
+    def trying_to(self, action: str) -> Iterator[None]:
+        """Turns the client's errors into KafkaUnavailable, in words for a person."""
+        try:
+            yield
+        except KafkaException as error:
+            reason = f"cannot {action}: {self.describe(error)}"
+            if "authoriz" in reason.lower():
+                reason += "\nGrant the rights that docs/operations.md lists under Access."
+            raise KafkaUnavailable(reason) from None
 
     @cached_property
     def _admin(self) -> AdminClient:
