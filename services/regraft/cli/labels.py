@@ -77,8 +77,8 @@ def export(*, out: Path, all: bool = False, unmasked: bool = False, config: Conf
     notes = [f"Wrote {result.table.height:,} labels to {out}."]
     if result.weighted:
         notes.append(
-            f"Train with --weight {WEIGHT}, which makes {result.weighted:,} of them a fair sample "
-            "of the traffic and gives any others no weight."
+            f"The column {WEIGHT}, which `train` uses, makes {result.weighted:,} of them a fair "
+            "sample of the traffic, and gives any others no weight."
         )
     elif not all:
         notes.append(

@@ -28,6 +28,8 @@ def run(
     if port is not None and (part is None or not 0 <= port < 2**16):
         raise RegraftError("--port takes a number up to 65535, and needs one part to be named")
     settings = load_settings(config)
+    if part is None:
+        settings.check_secret()  # The scorer would say so too, but among the others' logs.
     parts.log_to_stderr(part or "run")
     cluster = Cluster(settings)
     if cluster.embedded:
