@@ -81,6 +81,35 @@ def test_ten_frauds_on_one_card_are_one_piece_of_evidence():
     assert (len(news.fresh.without_repeats()), len(news.fresh)) == (1, 10)
 
 
+def repeats_among(frauds, seed):
+    """Which of the frauds are taken for repeats, after 200 labels of unrelated payments."""
+    random, ledger = np.random.default_rng(seed), Ledger()
+
+    def payment(name, **shared):
+        own = {"account": 1000, "device": 300, "hour": 24, "items": 5}
+        values = {field: float(random.integers(count)) for field, count in own.items()}
+        return request(name, amount=random.random(), **values | {"shop": "any"} | shared)
+
+    for n in range(200):
+        take(ledger, payment(str(n)), label(str(n), "fraud" if n % 10 == 0 else "genuine"))
+    return [
+        bool(take(ledger, payment(f"f{n}", **own), label(f"f{n}", "fraud")).fresh.rows["repeat"][0])
+        for n, own in enumerate(frauds)
+    ]
+
+
+def test_with_no_card_a_few_frauds_alike_are_one_and_many_are_a_pattern():
+    alike = {"account": 7.5, "device": 0.5, "hour": 3.0, "items": 2.0, "shop": "games"}
+    repeats = np.mean([repeats_among([alike] * 14, seed) for seed in range(5)], axis=0)
+    assert repeats[0] == 0
+    assert repeats[1:5].mean() > 0.8
+    assert not repeats[-4:].any()
+
+
+def test_frauds_of_many_cards_at_one_new_shop_each_count():
+    assert np.mean([repeats_among([{"shop": "new"}] * 20, seed) for seed in range(5)]) < 0.05
+
+
 def test_a_chargeback_is_a_tip_once_and_never_evidence():
     ledger = Ledger()
     chargeback = Label("a", "fraud", "bank", 1, Transaction(START_MS, {"amount": 9.0}, {}), False)

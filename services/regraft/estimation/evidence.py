@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
 
@@ -73,7 +73,8 @@ class Evidence:
         return len(self.rows)
 
     def __getitem__(self, rows: slice | Ints | Bools) -> Self:
-        return replace(self, rows=self.rows[rows], values=self.values[rows])
+        picked = np.arange(len(self))[rows]  # Indexing records with `take` is the quick way.
+        return type(self)(self.rows.take(picked), self.values[picked], self.fields, self.names)
 
     @property
     def labels(self) -> Floats:

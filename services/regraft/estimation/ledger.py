@@ -16,6 +16,7 @@ import numpy as np
 
 from regraft.arrays import Floats, Ints, Records
 from regraft.durations import SECOND
+from regraft.estimation import twins
 from regraft.estimation.clock import Clock
 from regraft.estimation.evidence import AUDIT, ROW, Evidence, category_value, fingerprint
 from regraft.messages import Label, LabelRequest, Transaction
@@ -70,11 +71,10 @@ class Line:
         """The slots of the answered requests that are no longer behind an unanswered one."""
         slots = self.waiting()
         answered = self.rows["answered"][slots]
-        if answered.any():
+        ready = int(np.count_nonzero(answered))
+        if answered[ready:].any():  # An unanswered request holds up an answered one.
             overdue = now_ms - self.rows["seen_at_ms"][slots] > self._patience_ms(expiry_ms)
             ready = int(np.append(answered | overdue, False).argmin())
-        else:
-            ready = 0
         self.settled += ready
         return self._labelled(slots[:ready])
 
@@ -130,6 +130,7 @@ class Ledger:
         answers = [label for label in (*early, *labels) if label and label.requested]
         changes = [pair for label in answers if (pair := self._answer(label, now_ms))]
         fresh = [self._count(line, line.settle(now_ms, expiry_ms)) for line in self.lines]
+        self._find_twins(fresh)
         _keep_latest(self.early, MAX_EARLY_LABELS)
         _keep_latest(self.tipped, MAX_EARLY_LABELS)
         _keep_latest(self.fraud_cards, MAX_CARDS)
@@ -153,7 +154,7 @@ class Ledger:
 
     def _add(self, request: LabelRequest, time_ms: int, now_ms: int) -> tuple[object, ...] | None:
         key = fingerprint(request.transaction_id)
-        if any(key in line.slots for line in self.lines):
+        if self._line_of(key):
             return None
         row = (
             key,
@@ -189,8 +190,7 @@ class Ledger:
 
     def _answer(self, label: Label, now_ms: int) -> tuple[object, object] | None:
         key = fingerprint(label.transaction_id)
-        line = next((line for line in self.lines if key in line.slots), None)
-        if line is None:
+        if (line := self._line_of(key)) is None:
             held = self.early.get(label.transaction_id)
             if held is None or held.labelled_at_ms <= label.labelled_at_ms:
                 self.early[label.transaction_id] = Label(
@@ -218,6 +218,27 @@ class Ledger:
                 self.fraud_cards[int(row["card"])] = None
         return slots
 
+    def _find_twins(self, fresh: Sequence[Ints]) -> None:
+        """Marks the repeats among fresh frauds that have no card."""
+        rows = [line.rows.take(slots) for line, slots in zip(self.lines, fresh, strict=True)]
+        keys = np.concatenate(
+            [own["key"][(own["label"] == 1) & (own["card"] == 0)] for own in rows]
+        )
+        if not len(keys):
+            return
+        latest = self.latest(*twins.COMPARED)
+        frauds = np.flatnonzero(np.isin(latest.rows["key"], keys))
+        by_feature, labels = np.ascontiguousarray(latest.values.T), latest.labels.copy()
+        for key in latest.rows["key"][frauds][
+            twins.are_repeats(by_feature, labels, frauds)
+        ].tolist():
+            line = self._line_of(key)
+            assert line is not None
+            line.rows["repeat"][line.slots[key]] = True
+
+    def _line_of(self, key: int) -> Line | None:
+        return next((line for line in self.lines if key in line.slots), None)
+
     def _tips(self, labels: Sequence[Label]) -> Evidence:
         tips = Line()
         for label in labels:
@@ -238,10 +259,11 @@ class Ledger:
 
     def _evidence(self, slots: Sequence[Ints]) -> Evidence:
         picked = list(zip(self.lines, slots, strict=True))
-        rows = np.concatenate([line.rows[own] for line, own in picked], dtype=ROW, casting="no")
+        # Joining records as bytes is many times quicker than field by field.
+        rows = np.concatenate([line.rows.take(own).view(np.uint8) for line, own in picked])
         values = np.concatenate([self._widened(line.values[own]) for line, own in picked])
-        order = np.argsort(rows["time_ms"], kind="stable")
-        return Evidence(rows[order], values[order], self.fields, self.names)
+        joined = Evidence(rows.view(ROW), values, self.fields, self.names)
+        return joined[np.argsort(joined.rows["time_ms"], kind="stable")]
 
     def _forget_unused_names(self) -> None:
         if len(self.names) > self.names_limit:
