@@ -138,12 +138,12 @@ def move(
             slot = (first_slot + sweep) % SLOTS
             _mark(inside, box, by_feature, slot)
             histogram[:], total = 0, 0.0
-            for row in range(starts[index], len(bins)):
+            for row in range(np.uint64(starts[index]), np.uint64(len(bins))):
                 if inside[row]:
-                    ratio, own = log_ratios[rates[index], row], bins[row]
+                    ratio = log_ratios[rates[index], row]
                     total += ratio
-                    for place in range(len(own)):
-                        histogram[place, own[place]] += ratio
+                    for place in range(len(seed)):
+                        histogram[place, bins[row, place]] += ratio
             _redraw(box, slot, histogram, total + log_off, seed, prior, random)
             if sweep % SLOTS == SLOTS - 1:
                 _mark(inside, box, by_feature, OFF)
@@ -158,7 +158,7 @@ def _draw_rate(inside: Bools, start: int, log_ratios: Floats, random: np.random.
         if inside[row]:
             for rate in range(len(RATES)):
                 fits[rate] += log_ratios[rate, row]
-    return _draw(fits, random)
+    return _draw_by_logs(fits, random)
 
 
 @compiled
@@ -169,7 +169,7 @@ def _draw_start(
     for row in range(len(prior) - 1, -1, -1):
         later += log_ratios[row] * inside[row]
         fits[row] += later
-    return _draw(fits, random)
+    return _draw_by_logs(fits, random)
 
 
 @compiled
@@ -186,17 +186,17 @@ def _redraw(
     for other in range(SLOTS):
         if other != slot and box[other, 0] != OFF:
             weights[box[other, 0]] = -np.inf
-    place, shape = divmod(_draw(np.append(weights.ravel(), log_off), random), 3)
+    place, shape = divmod(_draw_by_logs(np.append(weights.ravel(), log_off), random), 3)
     old, old_fit = box[slot].copy(), _size_prior(box, prior)
     box[slot, 0], box[slot, 1], box[slot, 2] = OFF, 0, TOP
     if place < len(seed):
-        own, sums = int(seed[place]), np.cumsum(histogram[place, : TOP + 1])
-        box[slot, 0] = place
+        box[slot, 0], own, edges = place, int(seed[place]), np.empty(TOP + 1)
         if shape != DOWNWARD:
-            before = (sums - histogram[place, : TOP + 1])[: own + 1]
-            box[slot, 1] = _draw(np.log(prior[shape, place, : own + 1]) - before, random)
+            _side(edges, histogram, place, own, -1)
+            box[slot, 1] = _draw(prior[shape, place, : own + 1] * edges[: own + 1], random)
         if shape != UPWARD:
-            box[slot, 2] = own + _draw(np.log(prior[shape, place, own:]) + sums[own:], random)
+            _side(edges, histogram, place, own, 1)
+            box[slot, 2] = own + _draw(prior[shape, place, own:] * edges[own:], random)
     # The prior on the box's size couples the slots, so it enters as a Metropolis test.
     if random.random() * old_fit > _size_prior(box, prior):
         box[slot] = old
@@ -205,43 +205,58 @@ def _redraw(
 @compiled
 def _range_weights(histogram: Floats, seed: Bytes, prior: Floats) -> Floats:
     """(features, shapes): the log of prior times likelihood, summed over the shape's ranges."""
-    weights = np.empty((len(seed), 3))
+    weights, edges = np.empty((len(seed), 3)), np.empty(TOP + 1)
     for place in range(len(seed)):
-        own, ratios = int(seed[place]), histogram[place]
-        up, lower, all_below, scale_below = _side(
-            ratios, own, -1, prior[UPWARD, place], prior[BETWEEN, place]
-        )
-        down, upper, all_above, scale_above = _side(
-            ratios, own, 1, prior[DOWNWARD, place], prior[BETWEEN, place]
-        )
-        weights[place, UPWARD] = ratios[own] + np.log(up) + scale_below + all_above
-        weights[place, DOWNWARD] = ratios[own] + np.log(down) + scale_above + all_below
-        weights[place, BETWEEN] = ratios[own] + np.log(lower * upper) + scale_below + scale_above
+        own = int(seed[place])
+        all_below, scale_below = _side(edges, histogram, place, own, -1)
+        up, lower = _with_priors(edges, prior, UPWARD, place, 0, own + 1)
+        all_above, scale_above = _side(edges, histogram, place, own, 1)
+        down, upper = _with_priors(edges, prior, DOWNWARD, place, own, TOP + 1)
+        fit = histogram[place, own]
+        weights[place, UPWARD] = fit + np.log(up) + scale_below + all_above
+        weights[place, DOWNWARD] = fit + np.log(down) + scale_above + all_below
+        weights[place, BETWEEN] = fit + np.log(lower * upper) + scale_below + scale_above
     return weights
 
 
 @compiled
-def _side(
-    ratios: Floats, own: int, step: int, one_sided: Floats, two_sided: Floats
-) -> tuple[float, float, float, float]:
-    """Sums each prior times the likelihood over the edges on one side of the seed.
+def _side(edges: Floats, histogram: Floats, place: int, own: int, step: int) -> tuple[float, float]:
+    """Fills in the likelihood of each edge on one side of the seed, scaled to at most 1.
 
-    Also gives the log-likelihood ratio of that whole side, and the log of the sums' scale.
+    Gives the log-likelihood ratio of that whole side, and the log of the scale.
     """
-    end = TOP + 1 if step > 0 else -1
-    running = scale = 0.0
-    for edge in range(own + step, end, step):
-        running += ratios[edge]
+    edges[own] = running = scale = 0.0
+    for edge in range(own + step, TOP + 1 if step > 0 else -1, step):
+        edges[np.uint64(edge)] = running = running + histogram[place, np.uint64(edge)]
         scale = max(scale, running)
-    running, likelihood = 0.0, np.exp(-scale)
-    open_sum, closed_sum = one_sided[own] * likelihood, two_sided[own] * likelihood
-    for edge in range(own + step, end, step):
-        if ratios[edge] != 0:
-            running += ratios[edge]
-            likelihood = np.exp(running - scale)
-        open_sum += one_sided[edge] * likelihood
-        closed_sum += two_sided[edge] * likelihood
-    return open_sum, closed_sum, running, scale
+    first, end = (own, TOP + 1) if step > 0 else (0, own + 1)
+    _exponentiate(edges, scale, first, end)
+    return running, scale
+
+
+@compiled
+def _with_priors(
+    edges: Floats, prior: Floats, shape: int, place: int, first: int, end: int
+) -> tuple[float, float]:
+    """The sum over those edges of prior times likelihood, for an open range and a closed one."""
+    open_sum = closed_sum = 0.0
+    for edge in range(np.uint64(first), np.uint64(end)):
+        open_sum += prior[shape, place, edge] * edges[edge]
+        closed_sum += prior[BETWEEN, place, edge] * edges[edge]
+    return open_sum, closed_sum
+
+
+@compiled
+def _exponentiate(logs: Floats, scale: float, first: int, end: int) -> None:
+    """exp(x - scale) in place, as (1 + x / n)^n, which unlike exp compiles to vector instructions.
+
+    It is 0.1% low at a weight of 1 in 20, and 1% low at 1 in 10,000.
+    """
+    for at in range(np.uint64(first), np.uint64(end)):
+        value = 1 + max(logs[at] - scale, -200.0) / 4096
+        for _ in range(12):
+            value *= value
+        logs[at] = value
 
 
 @compiled
@@ -259,6 +274,19 @@ def _size_prior(box: Ints, prior: Floats) -> float:
 
 
 @compiled
-def _draw(log_weights: Floats, random: np.random.Generator) -> int:
-    totals = np.cumsum(np.exp(log_weights - log_weights.max()))
-    return min(int(np.searchsorted(totals, random.random() * totals[-1], "right")), len(totals) - 1)
+def _draw_by_logs(logs: Floats, random: np.random.Generator) -> int:
+    """Overwrites `logs`."""
+    scale = -np.inf
+    for at in range(len(logs)):
+        scale = max(scale, logs[at])
+    _exponentiate(logs, scale, 0, len(logs))
+    return _draw(logs, random)
+
+
+@compiled
+def _draw(weights: Floats, random: np.random.Generator) -> int:
+    left = random.random() * weights.sum()
+    for at in range(len(weights)):
+        if (left := left - weights[at]) < 0:
+            return at
+    return int(weights.argmax())

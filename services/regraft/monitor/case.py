@@ -18,9 +18,11 @@ from regraft.model.model import Model
 from regraft.model.rules import Rule
 from regraft.monitor.recent import RecentTraffic
 
-PARTICLES = 256
+FIRST_PARTICLES, MOST_PARTICLES = 128, 256
+COPIES = 4
+"""The particles kept for each box that is still plausible, so that a plain case is cheap."""
 REGIONS = 48
-"""How many of them a sampling plan carries."""
+"""The particles that a sampling plan carries, and the fewest that a case keeps."""
 USUAL_AGE = 150
 """How many audit labels a pattern has usually gone unseen for, when its seed turns up."""
 MAX_BELIEF = 0.9999
@@ -71,7 +73,7 @@ class Case:
         random_seed: int,
     ) -> Self:
         time_ms, traffic = int(seed.rows["time_ms"][0]), grid.bins(recent.values)
-        unbounded = np.tile([boxes.OFF, 0, TOP], (PARTICLES, boxes.SLOTS, 1))
+        unbounded = np.tile([boxes.OFF, 0, TOP], (FIRST_PARTICLES, boxes.SLOTS, 1))
         return cls(
             case_id,
             grid,
@@ -81,9 +83,9 @@ class Case:
             boxes.prior_around(grid.seed_bins, traffic, grid.matched),
             traffic,
             boxes=unbounded,
-            rates=np.arange(PARTICLES) % len(boxes.RATES),
-            starts_ms=np.full(PARTICLES, time_ms),
-            weights=np.full(PARTICLES, 1 / PARTICLES),
+            rates=np.arange(FIRST_PARTICLES) % len(boxes.RATES),
+            starts_ms=np.full(FIRST_PARTICLES, time_ms),
+            weights=np.full(FIRST_PARTICLES, 1 / FIRST_PARTICLES),
             best=unbounded[0].copy(),
         )
 
@@ -93,7 +95,7 @@ class Case:
 
     @property
     def since_ms(self) -> int:
-        return int(np.sort(self.starts_ms)[PARTICLES // 4])
+        return int(np.sort(self.starts_ms)[len(self.boxes) // 4])
 
     @property
     def rule(self) -> Rule:
@@ -130,7 +132,7 @@ class Case:
         self.evidence += surprise
         odds = self.belief / (1 - self.belief) * math.exp(min(surprise, 50))
         self.belief = min(odds / (1 + odds), MAX_BELIEF)
-        self.since_move += int(np.count_nonzero(inside.sum(axis=0) > PARTICLES / 10))
+        self.since_move += int(np.count_nonzero(inside.sum(axis=0) > len(inside) / 10))
         vars(self).pop("regions", None)
 
     def take_over(self, other: "Case") -> None:
@@ -143,7 +145,7 @@ class Case:
 
     @property
     def needs_refit(self) -> bool:
-        thinned = 1 / float(self.weights @ self.weights) < THINNED * PARTICLES
+        thinned = 1 / float(self.weights @ self.weights) < THINNED * len(self.boxes)
         return not self.moves or thinned or self.since_move >= LABELS_A_MOVE
 
     def refit(self, evidence: Evidence, null: Floats, recent: RecentTraffic, model: Model) -> None:
@@ -153,7 +155,7 @@ class Case:
         last_start = max(int(np.searchsorted(times, self.seed_ms, "right")), 1)
         first = int(np.searchsorted(audits, audits[last_start - 1] - 3 * USUAL_AGE))
         evidence, null, times = evidence[first:], null[first:], times[first:]
-        chosen = self._spread(PARTICLES)
+        chosen = self._spread(self._particles_needed())
         self.boxes, self.rates = self.boxes[chosen], self.rates[chosen]
         starts = np.minimum(np.searchsorted(times, self.starts_ms[chosen]), last_start - first - 1)
         bins = self.grid.bins(evidence.matrix(self.grid.kinds))
@@ -171,12 +173,18 @@ class Case:
         )
         if self.moves:
             self.traffic = self.grid.bins(recent.values)
-        self.starts_ms, self.weights = times[starts], np.full(PARTICLES, 1 / PARTICLES)
+        self.starts_ms, self.weights = times[starts], np.full(len(chosen), 1 / len(chosen))
         self._choose_best(bins[:, last_start - first - 1 :][:, -256:], recent, model)
         self.moves, self.since_move = self.moves + 1, 0
         own = boxes.membership(self.best[None], bins)[0] & (times >= self.since_ms)
         self.labels, self.frauds = int(own.sum()), int(evidence.labels[own].sum())
         vars(self).pop("regions", None)
+
+    def _particles_needed(self) -> int:
+        if not self.moves:
+            return FIRST_PARTICLES
+        distinct = len({box.tobytes() for box in self.boxes})
+        return min(max(COPIES * distinct, REGIONS), MOST_PARTICLES)
 
     def _choose_best(self, labelled: Bytes, recent: RecentTraffic, model: Model) -> None:
         """Picks the box whose flags are expected to earn most."""
@@ -212,7 +220,7 @@ class Case:
     def _spread(self, count: int) -> Ints:
         """Particles in proportion to their weights."""
         marks = (np.arange(count) + 0.5) / count
-        return np.minimum(np.searchsorted(np.cumsum(self.weights), marks), PARTICLES - 1)
+        return np.minimum(np.searchsorted(np.cumsum(self.weights), marks), len(self.boxes) - 1)
 
     @cached_property
     def regions(self) -> tuple[list[Rule], Floats]:
