@@ -76,16 +76,24 @@ def test_a_rollback_is_not_undone_by_the_next_automatic_repair():
 
 def test_a_leaf_whose_fraud_has_gone_is_repaired_after_a_trial_in_shadow():
     risky = Rule((Condition("risk", above=1), Condition("country", category="NG")))
-    world = World(repairs={"kinds": ["replace", "expand"]})
-    assert world.share_flagged_in(risky) > 0.9
-    world.run(100, risky, rate=0.0)
-    assert world.share_flagged_in(risky) < 0.3
-    assert any(v.change.kind in ("replace", "expand") for v in world.versions("closed"))
+    repaired = 0
+    for seed in range(3):
+        world = World(seed, repairs={"kinds": ["replace", "expand"]})
+        assert world.share_flagged_in(risky) > 0.9
+        repaired += world.run(100, risky, rate=0.0).share_flagged_in(risky) < 0.3
+        assert any("it won its trial" in v.change.evidence for v in world.versions("closed"))
+    assert repaired >= 2
 
 
 def test_fraud_that_falls_everywhere_lowers_the_level():
     world = World(repairs={"kinds": ["replace"]}).run(40, odds=0.1)
     assert world.live.model.level < 0.4
+
+
+def test_a_level_that_has_found_a_steady_change_stays_near_it():
+    world = World(repairs={"kinds": ["replace"]}).run(30, odds=0.3)
+    levels = [world.run(5, odds=0.3).live.model.level for _ in range(12)]
+    assert sum(0.1 < level < 0.5 for level in levels) >= 10
 
 
 def test_a_rebuild_learns_a_change_that_the_tree_has_no_leaf_for():

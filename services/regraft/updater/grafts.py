@@ -25,7 +25,7 @@ def follow_cases(cases: Sequence[CaseReport], shop: Workshop) -> None:
     live = {graft.id: graft for graft in lineage.model.grafts}
     for subject, waiting in list(lineage.waiting.items()):
         if subject < 0 and (waiting.change.kind == "prune") == (subject in believed):
-            lineage.stop_waiting(subject)
+            lineage.stop_waiting(subject, "later labels no longer support it")
     for subject in sorted({*live, *believed}):
         case, graft, rejected = (
             believed.get(subject),

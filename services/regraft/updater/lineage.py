@@ -12,6 +12,12 @@ UPDATER = "updater"
 MAX_REMEMBERED = 256
 
 
+def closed(version: ModelVersion, because: str) -> ModelVersion:
+    trial = version.change.evidence.partition(" It waits because")[0]
+    change = replace(version.change, evidence=f"Closed because {because}. {trial}")
+    return replace(version, status="closed", change=change)
+
+
 @dataclass
 class Lineage:
     live: ModelVersion | None = None
@@ -63,16 +69,16 @@ class Lineage:
                 for subject in (TREE, LEVEL, *version.change.leaves):
                     self._hold(subject, version.model)
 
-    def close(self, version: ModelVersion) -> None:
-        self.written.append(replace(version, status="closed"))
+    def close(self, version: ModelVersion, because: str) -> None:
+        self.written.append(closed(version, because))
 
-    def stop_waiting(self, subject: int) -> None:
+    def stop_waiting(self, subject: int, because: str) -> None:
         if subject in self.waiting:
-            self.close(self.waiting.pop(subject))
+            self.close(self.waiting.pop(subject), because)
 
     def repair(self, subject: int, model: Model, change: Change, wait_because: str | None) -> None:
         """Publishes what `model` has for the subject, or puts it before a person."""
-        self.stop_waiting(subject)
+        self.stop_waiting(subject, f"version {self.last_version + 1} took its place")
         model = self._onto_live(subject, model)
         if wait_because is None:
             self.write("live", model, change)
@@ -103,13 +109,16 @@ class Lineage:
         if subject is None:
             return f"version {command.version} is not waiting for approval"
         waiting = self.waiting[subject]
-        self.stop_waiting(subject)
         if command.action == "reject":
+            words = f" ({command.reason})" if command.reason else ""
+            self.stop_waiting(subject, f"{command.author} rejected it{words}")
             self._hold(subject, waiting.model, self.model)
             self.rejected = dict(
                 [*self.rejected.items(), (subject, waiting.change.kind)][-MAX_REMEMBERED:]
             )
             return None
+        number = self.last_version + 1
+        self.stop_waiting(subject, f"{command.author} approved it, as version {number}")
         self.held.pop(subject, None)
         if subject < 0:
             self.approved_flags[subject] = waiting.change.extra_flagged or 0
@@ -123,7 +132,7 @@ class Lineage:
         if (model := command.model) is None:
             return f"the command to {command.action} carries no model"
         for subject in list(self.waiting):
-            self.stop_waiting(subject)
+            self.stop_waiting(subject, f"{command.author} put another model live")
         reason = command.reason or "No reason was given."
         if command.action == "publish":
             self.held = {graft.id: (graft,) for graft in model.grafts}

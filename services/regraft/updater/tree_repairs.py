@@ -37,7 +37,7 @@ class TreeRepairs:
 
     def start_over(self, shop: Workshop) -> None:
         """A person has put another tree live."""
-        self._end_trial(shop)
+        self._end_trial(shop, "a person put another tree live")
         self.watch, self.rebuilds.running = None, False
         self.level = Level.at(shop.lineage.model.level)
 
@@ -58,10 +58,10 @@ class TreeRepairs:
         if (watch := self.watch) and (outcome := watch.judge(fresh, columns, bare, noise)):
             self.watch = None
             if outcome == "won":
-                self._end_trial(shop)
+                self._end_trial(shop, "the model that it was to improve on was withdrawn")
                 self._publish(watch, shop)
         if (trial := self.trial) and (outcome := trial.judge(fresh, columns, bare, noise)):
-            self._end_trial(shop)
+            self._end_trial(shop, f"it {outcome} its trial")
             if trial.bar == REBUILD_BAR:
                 self.rebuilds.judged(outcome == "won")
             if outcome == "won":
@@ -71,7 +71,7 @@ class TreeRepairs:
         live, level = shop.lineage.model, self.level
         factor, waiting = level.factor(live.level), shop.lineage.waiting.get(LEVEL)
         if factor == live.level:
-            shop.lineage.stop_waiting(LEVEL)
+            shop.lineage.stop_waiting(LEVEL, "later labels no longer support it")
         if factor == live.level or (
             waiting and level.factor(waiting.model.level) == waiting.model.level
         ):
@@ -100,7 +100,7 @@ class TreeRepairs:
             nodes = dict.fromkeys((*self.expanded, *change.leaves))
             self.expanded = [node for node in nodes if node in trial.candidate.tree.place]
         if published and trial.bar != LEAF_BAR:
-            self.level = Level(log_ratio=self.level.log_ratio)
+            self.level = self.level.for_a_new_tree()
         if published and trial.bar != WATCH_BAR:
             summary = f"Withdrew version {shop.lineage.last_version}."
             undo = Change(
@@ -109,14 +109,14 @@ class TreeRepairs:
             self.watch = Trial(displaced.bare, undo, WATCH_BAR, 4 * rebuilds.period(displaced))
 
     def _start_trial(self, candidate: Model, change: Change, bar: Bar, shop: Workshop) -> None:
-        self._end_trial(shop)
+        self._end_trial(shop, "another candidate went on trial")
         length = max(rebuilds.period(candidate), SHORTEST_LEAF_TRIAL * (bar == LEAF_BAR))
         self.trial = Trial(candidate.bare, change, bar, length)
         self.shadow = shop.lineage.write("shadow", candidate, change)
 
-    def _end_trial(self, shop: Workshop) -> None:
+    def _end_trial(self, shop: Workshop, because: str) -> None:
         if self.shadow:
-            shop.lineage.close(self.shadow)
+            shop.lineage.close(self.shadow, because)
         self.trial, self.shadow, self.labels_since_trial = None, None, 0
 
     def try_leaves(self, report: DriftReport, shop: Workshop) -> None:
