@@ -11,7 +11,7 @@ from regraft.model.rules import RuleSet
 from regraft.offline.loop import requests_in
 from regraft.scorer.core import Scorer
 from regraft.settings import Settings
-from tests.support.loop import ATTACK, START_MS, batch, model
+from tests.support.loop import ATTACK, START_MS, World, batch, model
 
 
 def version(number=1, status="live", **changes):
@@ -123,3 +123,14 @@ def test_a_card_leaves_only_as_a_keyed_hash():
     ]
     assert [len(found) for found in hashes] == [1, 1]
     assert len(hashes[0] | hashes[1] | {"4111111111111111"}) == 3
+
+
+def test_the_sample_of_traffic_grows_with_the_batch_but_not_past_a_rate():
+    scorer, width = World().loop.scorer, len(model().features) + 1
+
+    def sampled(rows, now_ms):
+        return len(scorer.score(batch(rows, now_ms), now_ms).messages[0].sample) // width
+
+    sampled(100, 1000)
+    assert 80 < sampled(1000, 5000) < 170
+    assert sampled(5000, 5010) < 25

@@ -97,5 +97,5 @@ class Traffic:
     """For each of the model's features in turn, counts in ten bins: eight by the quantiles or
     commonest categories of the training history, one for unseen categories, one for missing."""
     sample: list[float] = field(default_factory=list)
-    """Up to 32 of them at random, one after another: each feature (a category as a 48-bit hash),
+    """Some of them at random, one after another: each feature (a category as a 48-bit hash),
     then the probability before grafts. It shows the monitor what traffic is like now."""

@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from regraft.arrays import Bools, Floats, Ints
+from regraft.durations import DAY
 from regraft.estimation.audit import AuditWeights
 from regraft.estimation.draws import draws
 from regraft.estimation.evidence import AUDIT
@@ -39,6 +40,7 @@ class Scorer:
         self._draw_key = int.from_bytes(digest[:8])
         self._sampler = Sampler(settings.labels.budget)
         self._shadows: dict[int, Model] = {}
+        self._scored_at_ms: int | None = None
         self.live: ModelVersion | None = None
 
     def accept(self, message: ModelVersion | SamplingPlan) -> None:
@@ -76,7 +78,9 @@ class Scorer:
         leaves = model.tree.ids[decisions.tree_place].astype(np.int64)
         weights = self._audit.of(matrix, decisions, self._sampler.plan)
         scene = Scene(batch.columns, decisions, leaves, weights, eligible)
-        chances, leads = self._sampler.chances(scene, self._shadows, now_ms, portion)
+        elapsed_ms = min(max(now_ms - (self._scored_at_ms or now_ms), 0), DAY)
+        self._scored_at_ms = now_ms
+        chances, leads = self._sampler.chances(scene, self._shadows, now_ms, elapsed_ms, portion)
         chances[paid] = 1
         drawn = draws(batch.ids, self._draw_key)
         requested = drawn < chances
@@ -110,7 +114,7 @@ class Scorer:
         ]
         bought, windows = requested & ~paid, self._settings.monitor
         summaries = summarise(batch, matrix, decisions, bought, self._reference, version, windows)
-        summaries[0].sample.extend(sample(batch, model, decisions, drawn))
+        summaries[0].sample.extend(sample(batch, model, decisions, drawn, elapsed_ms * portion))
         return Scored(version, decisions, requested, [*summaries, *requests])
 
     def _cards(self, batch: Batch, rows: Ints) -> list[str | None]:

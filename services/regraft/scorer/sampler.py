@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from regraft.arrays import Bools, Floats, Ints
-from regraft.durations import DAY
 from regraft.estimation.evidence import AUDIT
 from regraft.messages import Lead, SamplingPlan
 from regraft.model.columns import Columns
@@ -37,7 +36,6 @@ class Sampler:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._purse = 0.0
-        self._paid_at_ms: int | None = None
         self.follow(PLAIN_AUDIT)
 
     def follow(self, plan: SamplingPlan) -> None:
@@ -51,12 +49,12 @@ class Sampler:
         return self._plan
 
     def chances(
-        self, scene: Scene, shadows: dict[int, Model], now_ms: int, portion: float
+        self, scene: Scene, shadows: dict[int, Model], now_ms: int, elapsed_ms: int, portion: float
     ) -> tuple[Floats, Ints]:
         """Each transaction's chance, and the lead that set it."""
         if self._plan is not PLAIN_AUDIT and now_ms > self._plan.expires_at_ms:
             self.follow(PLAIN_AUDIT)
-        chances = self._audit(scene, now_ms, portion)
+        chances = self._audit(scene, elapsed_ms * portion)
         leads = np.full(len(chances), AUDIT)
         for index, lead in enumerate(self._plan.leads):
             if (allowance := lead.labels * portion - self._spent[index]) <= 0:
@@ -71,11 +69,9 @@ class Sampler:
             chances[rows] += extra
         return chances, leads
 
-    def _audit(self, scene: Scene, now_ms: int, portion: float) -> Floats:
+    def _audit(self, scene: Scene, elapsed_ms: float) -> Floats:
         """Spending a share of a purse keeps to the budget whatever the traffic or the weights."""
-        elapsed_ms = 0 if self._paid_at_ms is None else min(max(now_ms - self._paid_at_ms, 0), DAY)
-        self._paid_at_ms = now_ms
-        income = self._budget.income(len(scene.eligible), elapsed_ms * portion)
+        income = self._budget.income(len(scene.eligible), elapsed_ms)
         self._purse += income * self._plan.audit_share
         weights = scene.audit_weights * scene.eligible
         if self._plan.watched and self._watched.features <= scene.columns.keys():
