@@ -18,12 +18,11 @@ from regraft.model.batch import Batch
 from regraft.model.columns import Categories, Texts
 from regraft.model.model import Model
 from regraft.offline.loop import Loop, requests_in
+from regraft.offline.pace import Pace
 from regraft.offline.tables import Dataset, find_column
 from regraft.offline.training import TrainOptions, train_dataset
 from regraft.settings import Budget, LabelSettings, MonitorSettings, RepairSettings, Settings
 
-STEPS, STEP_ROWS = 1500, (16, 400)
-"""The loop reacts about this many times, after batches of a size within these bounds."""
 REACTION = SECOND
 """A label must be this old to bear on a decision: the time a plan or a model takes to arrive."""
 MAX_WINDOWS = 2000
@@ -153,10 +152,10 @@ def backtest(
     probability, version, alarms = np.zeros(len(live)), np.zeros(len(live), np.int64), []
     # Positions stand in for ids: a file's ids may repeat, or differ between two exports of it.
     ids = Texts.of(list(map(str, range(len(live)))))
-    size = int(np.clip(len(live) // STEPS, *STEP_ROWS))
-    for start in range(0, len(live), size):
-        rows = slice(start, start + size)
+    pace, start = Pace(times, options.budget), 0
+    while start < len(live):
         loop.step(operator.answers(int(times[start]) - REACTION), int(times[start]))
+        rows = slice(start, start + pace.rows(loop))
         columns = {name: live.columns[name][rows] for name in model.kinds}
         partitions = np.zeros(len(times[rows]), np.int32)
         batch = Batch(
@@ -172,6 +171,7 @@ def backtest(
             alarms.append(int(times[start]))
         if on_step:
             on_step(min(rows.stop / len(live), 1), loop)
+        start = rows.stop
     versions = list(loop.versions.values())
     end_ms = int(times[-1]) + options.label_delay_ms + SECOND
     loop.step(operator.answers(end_ms), end_ms)
