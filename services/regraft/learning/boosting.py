@@ -54,8 +54,8 @@ def telling_sample(
     features: Sequence[Feature], examples: Examples, ratios: Codes, seed: int
 ) -> Examples:
     """As many rows as are worth fitting: the rare class, and above all the rows like it."""
-    most = max(4_000_000 // len(features), 20_000)
-    rows = int(np.clip(15 * rare_count(examples), 20_000, min(most, 200_000)))
+    most = int(np.clip(4_000_000 // len(features), PILOT_ROWS, 200_000))
+    rows = min(max(15 * rare_count(examples), 20_000), most)
     if len(examples) <= rows:
         return examples
     quick = Recipe(30, ratios=ratios, learning_rate=0.2)

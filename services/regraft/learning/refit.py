@@ -6,7 +6,7 @@ import numpy as np
 
 from regraft.learning.boosting import Recipe, fit_boosted
 from regraft.learning.one_scan import averaged, batch_tree
-from regraft.learning.sampling import part, rare_count
+from regraft.learning.sampling import interest_of, part, rare_count, thinned
 from regraft.learning.trees import fit_plain_tree, measured
 from regraft.model.base import Ensemble
 from regraft.model.history import Examples
@@ -14,6 +14,8 @@ from regraft.model.model import Model
 
 FEWEST_BOOSTED_TREES = 55
 """A base may have been cut short because its history drifted, which recent labels put right."""
+ROWS_A_FRAUD, FEWEST_ROWS = 7, 10_000
+"""The old base knows which rows tell most, so a new one needs fewer than the first did."""
 FRAUDS_A_BATCH = 100
 
 
@@ -29,9 +31,13 @@ def refit(model: Model, examples: Examples, seed: int) -> Model | None:
     match model.base:
         case None:
             return replace(model, tree=fit_plain_tree(model.features, examples, seed))
-        case Ensemble(kind="boosted", roots=roots, floor=floor, ratios=ratios):
-            recipe = Recipe(max(len(roots), FEWEST_BOOSTED_TREES), floor, ratios)
-            base = fit_boosted(model.features, examples, seed, recipe)
+        case Ensemble(kind="boosted") as old:
+            rows = max(ROWS_A_FRAUD * rare_count(examples), FEWEST_ROWS)
+            interest = interest_of(examples, old.probability(examples.matrix))
+            recipe = Recipe(max(len(old.roots), FEWEST_BOOSTED_TREES), old.floor, old.ratios)
+            base = fit_boosted(
+                model.features, thinned(examples, rows, seed, interest), seed, recipe
+            )
         case Ensemble(kind="one-scan", ratios=ratios):
             count = int(np.clip(rare_count(examples) // FRAUDS_A_BATCH, 1, 32))
             dealt = np.array_split(np.random.default_rng(seed).permutation(len(examples)), count)

@@ -20,7 +20,8 @@ SHRINKAGE = 5.0
 """A node's rate starts from its parent's, with the strength of this many rows."""
 LUCK_NATS = 3.0
 """About what the best of many splits explains when none is real."""
-PLAIN_ROWS = 60_000
+PLAIN_ROWS, ROWS_A_FRAUD = 60_000, 25
+"""The most rows that choose a plain tree's splits. Where fraud is rare, fewer do as well."""
 
 
 def fit_tree(
@@ -67,7 +68,8 @@ def fit_tree(
 
 def fit_plain_tree(features: Sequence[Feature], examples: Examples, seed: int) -> Tree:
     """The tree of a model that has no base."""
-    return fit_on_sample(features, examples, PLAIN_ROWS, seed, min_rows=10, luck_nats=LUCK_NATS)
+    rows = int(np.clip(ROWS_A_FRAUD * rare_count(examples), PLAIN_ROWS // 3, PLAIN_ROWS))
+    return fit_on_sample(features, examples, rows, seed, min_rows=10, luck_nats=LUCK_NATS)
 
 
 def fit_on_sample(
