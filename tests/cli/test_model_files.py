@@ -83,6 +83,15 @@ def test_an_imported_file_scores_as_its_source_does(run):
     assert pl.read_csv("decided.csv")["probability"].to_numpy() == pytest.approx(expected)
 
 
+def test_a_sound_model_is_imported_though_the_few_frauds_in_the_table_are_new_to_it():
+    frame = table(2000).to_pandas()
+    source = lightgbm.LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1)
+    chance = source.fit(frame[["risk"]], frame.fraud).predict_proba(frame[["risk"]])[:, 1]
+    frame["fraud"] = frame.index.isin(chance.argsort()[998:1002])
+    assert chance[frame.fraud].mean() < chance[~frame.fraud].mean()
+    assert regraft.import_model(source, frame, label="fraud").report.frauds == 4
+
+
 @pytest.mark.parametrize(
     ("command", "cause"),
     [

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from scipy.stats import mannwhitneyu
+
 from regraft.errors import RegraftError
 from regraft.learning.imports import Imported, read_model
 from regraft.learning.suspects import find_suspects
@@ -28,7 +30,9 @@ def import_model(model: Any, source: Source, roles: Roles, options: TrainOptions
     examples = examples_of(features, labelled(dataset))
     need_both_classes(examples, roles)
     chance = imported.base.probability(examples.matrix)
-    if chance[examples.labels == 1].mean() < chance[examples.labels == 0].mean():
+    fraud = examples.labels == 1
+    # By ranks, since a few frauds of a kind that is new to the model can have a low mean.
+    if mannwhitneyu(chance[fraud], chance[~fraud], alternative="less").pvalue < 0.05:
         raise RegraftError(
             "The imported model gives fraud a lower probability than genuine transactions. "
             "Its class 1 must be fraud, and its columns must be this table's."
