@@ -14,7 +14,9 @@ from regraft.model.features import Feature
 from regraft.model.history import Examples
 
 FOLDS = 3
-FIT_ROWS = 30_000
+FIT_CELLS = 4_000_000
+FIT_ROWS = (8000, 30_000)
+"""The fewest and the most. A wide table gets fewer."""
 SHUFFLED_ROWS = 10_000
 
 
@@ -36,13 +38,18 @@ class Benchmark:
         for held in (fold == number for number in np.unique(fold)):
             if len(np.unique(examples.labels[~held])) < 2:
                 continue
-            model = fit_boosted(features, thinned(part(examples, ~held), FIT_ROWS, seed), seed)
+            model = fit_benchmark(features, part(examples, ~held), seed)
             unseen = part(examples, held)
             probability[held] = model.probability(unseen.matrix)
             sums += _shuffling(model, thinned(unseen, SHUFFLED_ROWS, seed), rng)
         weight, rise, squares = sums
         reliance = np.maximum(rise - 2 * np.sqrt(squares), 0) / np.where(weight > 0, weight, 1)
         return cls(probability, reliance)
+
+
+def fit_benchmark(features: Sequence[Feature], examples: Examples, seed: int) -> Ensemble:
+    rows = int(np.clip(FIT_CELLS // len(features), *FIT_ROWS))
+    return fit_boosted(features, thinned(examples, rows, seed), seed)
 
 
 def _shuffling(model: Ensemble, examples: Examples, rng: np.random.Generator) -> Floats:

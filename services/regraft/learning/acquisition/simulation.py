@@ -6,12 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from regraft.arrays import Bools, Floats
-from regraft.learning.acquisition.benchmark import FIT_ROWS
+from regraft.learning.acquisition.benchmark import fit_benchmark
 from regraft.learning.acquisition.budget import affordable, total_cost
 from regraft.learning.acquisition.ranking import RANKINGS, Cells, Method
 from regraft.learning.acquisition.survey import Survey
-from regraft.learning.boosting import fit_boosted
-from regraft.learning.sampling import thinned
 from regraft.model.features import Feature
 from regraft.model.history import Examples
 
@@ -58,5 +56,5 @@ class Trial:
         return Examples(matrix, self.complete.labels, self.complete.weights)
 
     def _tested(self, bought: Cells) -> Floats:
-        examples = thinned(self._table_with(bought), FIT_ROWS, self.seed)
-        return fit_boosted(self.features, examples, self.seed).probability(self.test_matrix)
+        model = fit_benchmark(self.features, self._table_with(bought), self.seed)
+        return model.probability(self.test_matrix)
