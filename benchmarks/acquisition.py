@@ -5,11 +5,11 @@
 DATA holds the files that docs/acquire.md lists. This is not a timing, and it takes some minutes.
 """
 
-import argparse
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import cyclopts
 import numpy as np
 import polars as pl
 
@@ -114,23 +114,18 @@ def report(case: Case, curves: SpendingCurves) -> None:
     print(f"  {words}" + (f": {verdict}" if case.ratio >= GOAL_FROM_RATIO else ""), flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--out", type=Path, help="a folder for the plots and every trial's figures")
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--only", help="one case's name")
-    arguments = parser.parse_args()
-    for case in cases(arguments.data):
-        if arguments.only not in (None, case.name):
+def main(data: Path, *, out: Path | None = None, seeds: int = 10, only: str | None = None) -> None:
+    """OUT is a folder for the plots and every trial's figures. ONLY names one case."""
+    for case in cases(data):
+        if only not in (None, case.name):
             continue
-        curves = case.curves(arguments.seeds)
+        curves = case.curves(seeds)
         report(case, curves)
-        if arguments.out:
-            arguments.out.mkdir(parents=True, exist_ok=True)
-            write_table(curves.trials, arguments.out / f"{case.name}.csv")
-            (arguments.out / f"{case.name}.svg").write_text(curves.plot(), encoding="utf-8")
+        if out:
+            out.mkdir(parents=True, exist_ok=True)
+            write_table(curves.trials, out / f"{case.name}.csv")
+            (out / f"{case.name}.svg").write_text(curves.plot(), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    main()
+    cyclopts.run(main)

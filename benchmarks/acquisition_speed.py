@@ -14,6 +14,8 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
+from benchmarks.goals import report
+
 ROWS, NUMBERS, CATEGORIES = 1_000_000, 22, 8
 GAPS = 0.3
 BUDGET_SHARE = 0.2
@@ -51,10 +53,8 @@ def main() -> None:
             after = resource.getrusage(resource.RUSAGE_CHILDREN)
             cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
             listed = pl.scan_csv(out).select(pl.len()).collect().item()
-            print(
-                f"{method}: {listed:,} values listed in {seconds:.1f} s ({cpu:.1f} s of CPU), "
-                f"goal under {GOAL_SECONDS} s: {'met' if seconds < GOAL_SECONDS else 'missed'}"
-            )
+            figure = f"{listed:,} values listed in {seconds:.1f} s ({cpu:.1f} s of the processor)"
+            report(f"`--method {method}`", figure, f"{GOAL_SECONDS} s", seconds < GOAL_SECONDS)
 
 
 if __name__ == "__main__":
