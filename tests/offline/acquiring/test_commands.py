@@ -1,14 +1,13 @@
 import json
+from pathlib import Path
 
 import polars as pl
 import pytest
 
 from regraft.cli.app import build_app
 from regraft.errors import RegraftError
+from regraft.model import storage
 from regraft.offline.tables import read_table
-from regraft.streaming.commands import updater_has_run
-from regraft.streaming.versions import live_version
-from tests.support.kafka import running, wait_for, write_settings
 
 ROLES = "--id ref --time at --amount amount"
 
@@ -70,25 +69,13 @@ def test_a_simulation_prints_its_curves_and_draws_them(regraft, tmp_path):
     assert ">Accuracy<" in (tmp_path / "curves.svg").read_text()
 
 
-def test_exported_labels_are_completed_and_become_the_live_model(
-    regraft, settings, cluster, complete, gappy, tmp_path
-):
-    write_settings(settings, tmp_path / "regraft.toml")
-    with running(settings, "updater"):
-        wait_for(lambda: updater_has_run(cluster))
-        regraft(f"train gappy.csv --label fraud {ROLES} --review-cost 5 --out first.regraft")
-        regraft("model publish first.regraft")
-        regraft("labels import gappy.csv --label fraud")
+def test_bought_values_reach_the_next_model(regraft, complete, gappy):
+    regraft(f"acquire gappy.csv --label fraud {ROLES} --costs costs.csv --budget 500 --out buy.csv")
+    asked = look_up(complete)
+    regraft("acquire-merge gappy.csv bought.csv --id ref --out full.parquet")
+    regraft(f"train full.parquet --label fraud {ROLES} --review-cost 5 --base none --out model")
 
-        regraft("labels export --out labels.parquet")
-        buying = "--costs costs.csv --budget 500 --out buy.csv"
-        regraft(f"acquire labels.parquet --label label {ROLES} {buying}")
-        asked = look_up(complete)
-        regraft("acquire-merge labels.parquet bought.csv --id ref --out full.parquet")
-        regraft(f"train full.parquet --label label {ROLES} --review-cost 5 --out next.regraft")
-        assert regraft("model publish next.regraft") == "Version 2 is live.\n"
-
-    gaps_in_history = pl.from_numpy(live_version(cluster).model.history.matrix).fill_nan(None)
+    gaps_in_history = pl.from_numpy(storage.load(Path("model")).history.matrix).fill_nan(None)
     assert asked.height > 300
     assert gap_count(gaps_in_history) == gap_count(gappy) - asked.height
     known = read_table("full.parquet").drop_nulls().select("ref", "bureau score", "device")
