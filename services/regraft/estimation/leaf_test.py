@@ -1,9 +1,10 @@
 """A significance test for each leaf that stays valid however often it is looked at.
 
 If a leaf's odds were really m times the model's, a label y would be m^y / (1 - p + m p) times as
-likely. The Shiryaev-Roberts statistic R <- (R + 1) * that ratio sums this over every moment at
+likely. The Shiryaev-Roberts statistic R <- (R + w) * that ratio sums this over every moment at
 which the change may have begun. While the model is right, alarms are on average at least THRESHOLD
-labels apart.
+labels apart. The weight w is at most 1, and less for a label that could say little: otherwise a safe
+leaf would come under suspicion merely for being labelled often.
 """
 
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from regraft.model.tree import Tree
 MULTIPLIERS = np.array([2, 4, 16, 64, 1 / 2, 1 / 4, 1 / 16, 1 / 64])
 TOLERANCE = 1.5
 """A leaf's odds are an estimate, so odds within this factor of them count as right."""
+TELLING = 0.1
+"""A label has its full weight if it is this likely to be fraud, with the change or without."""
 SUSPICION, THRESHOLD = 100.0, 10_000.0
 
 
@@ -85,5 +88,6 @@ def _add(
             odds = probability[row] / (1 - probability[row])
             odds *= TOLERANCE if multiplier > 1 else 1 / TOLERANCE
             ratio = multiplier ** labels[row] * (1 + odds) / (1 + multiplier * odds)
+            weight = min(probability[row] * max(multiplier, 1) / TELLING, 1)
             # The cap lets an alarm clear soon after its cause ends.
-            own[index] = min((own[index] + 1) * ratio, 1000 * THRESHOLD)
+            own[index] = min((own[index] + weight) * ratio, 1000 * THRESHOLD)

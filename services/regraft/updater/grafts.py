@@ -15,6 +15,9 @@ from regraft.updater.workshop import Workshop
 
 RATE_CHANGE = 1.15
 """A rate must move by this factor to be worth a version."""
+PLAIN_EVIDENCE = 6.0
+"""At 400 to 1 a rule need not have gained yet. Few labels are of amounts large enough to flag, and
+once it is live its reviews soon show whether it pays."""
 FRAUDS_TO_ASK = 8
 """A young rule is often too wide for a while. Nobody is asked about it until it has settled."""
 
@@ -52,7 +55,7 @@ def _is_due(case: CaseReport, live: Graft | None) -> bool:
     if not is_confirmed(case):
         return False
     if live is None:
-        return case.gain is not None and case.gain.value > 0
+        return case.evidence >= PLAIN_EVIDENCE or (case.gain is not None and case.gain.value > 0)
     return (
         live.rule != case.rule or not live.rate / RATE_CHANGE < case.rate < live.rate * RATE_CHANGE
     )
