@@ -80,9 +80,10 @@ class CaseReport:
     extra_flagged: float = 0.0
     """The share of recent transactions that the rule flags and the tree does not."""
     trial_labels: int = 0
-    """The labels on which the rule, as it stood before each, would have changed the decision."""
+    """The labels behind `evidence`. It predicted each before it was fitted to it."""
     gain: Estimate | None = None
-    """The benefit that the rule added on those labels, for each 1,000 transactions."""
+    """The benefit that the rule added on those labels, for each 1,000 transactions. Null until
+    one is of a transaction that the rule would have flagged."""
 
     @property
     def graft_id(self) -> int:

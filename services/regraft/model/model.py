@@ -82,6 +82,10 @@ class Model:
         """The tree and the base, without the quick repairs that come and go on top of them."""
         return replace(self, grafts=(), level=1.0)
 
+    @cached_property
+    def ungrafted(self) -> "Model":
+        return replace(self, grafts=())
+
     def same_bare(self, other: "Model") -> bool:
         frame, others = ((m.features, m.benefit, m.amount) for m in (self, other))
         return frame == others and self.tree.same_as(other.tree)

@@ -58,6 +58,7 @@ class Case:
     evidence: float = 0.0
     labels: int = 0
     frauds: int = 0
+    trial_labels: int = 0
     moves: int = 0
     since_move: int = 0
     gain: Gain = field(default_factory=Gain)
@@ -132,12 +133,13 @@ class Case:
         self.evidence += surprise
         odds = self.belief / (1 - self.belief) * math.exp(min(surprise, 50))
         self.belief = min(odds / (1 + odds), MAX_BELIEF)
+        self.trial_labels += int(np.count_nonzero(inside.any(axis=0)))
         self.since_move += int(np.count_nonzero(inside.sum(axis=0) > len(inside) / 10))
         vars(self).pop("regions", None)
 
     def take_over(self, other: "Case") -> None:
         """Carries on a confirmed case, so that its graft is refined and not withdrawn."""
-        self.id, self.gain = other.id, other.gain
+        self.id, self.gain, self.trial_labels = other.id, other.gain, other.trial_labels
         self.belief, self.evidence = (
             max(self.belief, other.belief),
             max(self.evidence, other.evidence),
@@ -243,7 +245,7 @@ class Case:
             labels=self.labels,
             frauds=self.frauds,
             extra_flagged=self.extra_flagged,
-            trial_labels=self.gain.labels,
+            trial_labels=self.trial_labels,
             gain=self.gain.per_thousand(),
         )
 

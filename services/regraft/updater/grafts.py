@@ -51,11 +51,15 @@ def _pays(case: CaseReport) -> bool:
     return case.belief >= BELIEF_TO_KEEP and not losing
 
 
+def _has_gained(case: CaseReport) -> bool:
+    return case.gain is not None and case.gain.value > 0
+
+
 def _is_due(case: CaseReport, live: Graft | None) -> bool:
     if not is_confirmed(case):
         return False
     if live is None:
-        return case.evidence >= PLAIN_EVIDENCE or (case.gain is not None and case.gain.value > 0)
+        return case.evidence >= PLAIN_EVIDENCE or _has_gained(case)
     return (
         live.rule != case.rule or not live.rate / RATE_CHANGE < case.rate < live.rate * RATE_CHANGE
     )
@@ -82,11 +86,12 @@ def _graft(case: CaseReport, is_live: bool, others: list[CaseReport], shop: Work
     if wait and (case.frauds < FRAUDS_TO_ASK or graft.id in lineage.waiting):
         return
     times = "over a million" if case.evidence > math.log(1e6) else f"{math.exp(case.evidence):,.0f}"
+    unproven = "" if _has_gained(case) else " Too few were of amounts that it flags to show a gain."
     change = Change(
         "refine" if is_live else "graft",
         f"{'Refined the' if is_live else 'Added a'} rule: {case.rule}, at {case.rate:.0%} fraud.",
         f"{case.frauds} of {case.labels} labels there are fraud. On labels that it had not "
-        f"seen, the pattern was {times} times likelier than the model.",
+        f"seen, the pattern was {times} times likelier than the model.{unproven}",
         [graft.id],
         case.trial_labels,
         case.gain,

@@ -19,7 +19,7 @@ MOST_PERIODS = 8
 """Each lost trial adds a period to the wait, up to this."""
 LABELS = 6000, 12_000
 """The latest bought labels and reviews that a rebuild uses."""
-EMPHASES = (3.0, 12.0), (5.0, 4.0)
+EMPHASES = (3.0, 30.0), (4.0, 6.0)
 """A recent label's weight, and its half-life in periods: as more data, or as news of a changed
 world. A lost trial switches between them."""
 

@@ -1,5 +1,6 @@
 """Changes to the tree, the base and the level: proposes them, tries them, and watches them."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -51,16 +52,17 @@ class TreeRepairs:
         self.rebuilds.labels_since += int(fresh.bought.sum())
         live, noise = shop.lineage.model, shop.noise
         columns = fresh.columns(live.kinds)
-        bare = live.bare.decide(columns)
-        if "replace" in shop.settings.repairs.kinds:
+        decided = live.ungrafted.decide(columns)
+        if _follows_level(shop):
+            bare = decided if live.level == 1 else live.bare.decide(columns)
             self.level.learn(fresh, bare, live.benefit, noise)
             self._follow_level(shop)
-        if (watch := self.watch) and (outcome := watch.judge(fresh, columns, bare, noise)):
+        if (watch := self.watch) and (outcome := watch.judge(fresh, columns, decided, noise)):
             self.watch = None
             if outcome == "won":
                 self._end_trial(shop, "the model that it was to improve on was withdrawn")
                 self._publish(watch, shop)
-        if (trial := self.trial) and (outcome := trial.judge(fresh, columns, bare, noise)):
+        if (trial := self.trial) and (outcome := trial.judge(fresh, columns, decided, noise)):
             self._end_trial(shop, f"it {outcome} its trial")
             if trial.bar == REBUILD_BAR:
                 self.rebuilds.judged(outcome == "won")
@@ -94,24 +96,27 @@ class TreeRepairs:
 
     def _publish(self, trial: Trial, shop: Workshop) -> None:
         displaced, change = shop.lineage.model, trial.judged_change()
-        level = displaced.level if trial.bar == LEAF_BAR else 1.0
-        published = shop.offer(TREE, replace(trial.candidate, level=level), change)
+        published = shop.offer(TREE, trial.candidate, change)
         if change.kind == "expand":
             nodes = dict.fromkeys((*self.expanded, *change.leaves))
             self.expanded = [node for node in nodes if node in trial.candidate.tree.place]
-        if published and trial.bar != LEAF_BAR:
-            self.level = self.level.for_a_new_tree()
         if published and trial.bar != WATCH_BAR:
             summary = f"Withdrew version {shop.lineage.last_version}."
             undo = Change(
                 "rollback", summary, "The model before it stayed on trial.", change.leaves
             )
-            self.watch = Trial(displaced.bare, undo, WATCH_BAR, 4 * rebuilds.period(displaced))
+            length, level = 4 * rebuilds.period(displaced), self.level if trial.level else None
+            self.watch = Trial(displaced.ungrafted, undo, WATCH_BAR, length, level)
+        if published and trial.level:
+            self.level = trial.level
 
     def _start_trial(self, candidate: Model, change: Change, bar: Bar, shop: Workshop) -> None:
         self._end_trial(shop, "another candidate went on trial")
         length = max(rebuilds.period(candidate), SHORTEST_LEAF_TRIAL * (bar == LEAF_BAR))
-        self.trial = Trial(candidate.bare, change, bar, length)
+        level = deepcopy(self.level) if bar == LEAF_BAR else self.level.for_a_new_tree()
+        self.trial = Trial(
+            candidate.ungrafted, change, bar, length, level if _follows_level(shop) else None
+        )
         self.shadow = shop.lineage.write("shadow", candidate, change)
 
     def _end_trial(self, shop: Workshop, because: str) -> None:
@@ -156,3 +161,7 @@ class TreeRepairs:
         summary = f"Rebuilt the {'tree' if model.base is None else 'base'} with recent labels."
         change = Change("rebuild", summary, "Many labels had come in.", [])
         self._start_trial(model, change, REBUILD_BAR, shop)
+
+
+def _follows_level(shop: Workshop) -> bool:
+    return "replace" in shop.settings.repairs.kinds

@@ -30,7 +30,7 @@ class Workshop:
 
     def flagged_share(self, model: Model) -> float:
         """Of the traffic in the history, grafts aside."""
-        decided = replace(model, grafts=()).decide(self.reference.columns, self.reference.matrix)
+        decided = model.ungrafted.decide(self.reference.columns, self.reference.matrix)
         return float(decided.flagged.mean())
 
     def _accepted_flagged(self) -> float:
