@@ -16,7 +16,7 @@ from regraft.model.model import Model
 PERIOD_SHARE, PERIOD_BOUNDS = 0.004, (35, 5000)
 """A period is as many bought labels as this share of the training rows, within these bounds."""
 MOST_PERIODS = 8
-"""Each lost trial adds a period to the wait, up to this."""
+"""Each trial in a row that shows no clear gain adds a period to the wait, up to this."""
 LABELS = 6000, 12_000
 """The latest bought labels and reviews that a rebuild uses."""
 EMPHASES = (3.0, 30.0), (4.0, 6.0)
@@ -34,11 +34,11 @@ class Rebuilds:
     running: bool = False
     labels_since: int = 0
     lost: int = 0
-    lost_in_a_row: int = 0
+    needless_in_a_row: int = 0
 
     def due(self, model: Model) -> bool:
         # A job that has failed never answers, so it is not waited for without end.
-        periods = MOST_PERIODS if self.running else min(1 + self.lost_in_a_row // 2, MOST_PERIODS)
+        periods = MOST_PERIODS if self.running else min(1 + self.needless_in_a_row, MOST_PERIODS)
         return self.labels_since >= periods * period(model)
 
     def start(self) -> None:
@@ -53,9 +53,9 @@ class Rebuilds:
             _rebuild, self.started, model, evidence, weight * 0.5 ** (age / half_life), seed
         )
 
-    def judged(self, won: bool) -> None:
+    def judged(self, won: bool, gained: bool) -> None:
         self.lost += not won
-        self.lost_in_a_row = 0 if won else self.lost_in_a_row + 1
+        self.needless_in_a_row = 0 if gained else self.needless_in_a_row + 1
 
 
 def _rebuild(job: int, model: Model, evidence: Evidence, emphasis: Floats, seed: int) -> Rebuilt:

@@ -65,7 +65,7 @@ class TreeRepairs:
         if (trial := self.trial) and (outcome := trial.judge(fresh, columns, decided, noise)):
             self._end_trial(shop, f"it {outcome} its trial")
             if trial.bar == REBUILD_BAR:
-                self.rebuilds.judged(outcome == "won")
+                self.rebuilds.judged(outcome == "won", trial.gain.z > trial.bar.final)
             if outcome == "won":
                 self._publish(trial, shop)
 
