@@ -1,5 +1,6 @@
 """Runs a part in this process, or several as child processes."""
 
+import gc
 import importlib
 import logging
 import multiprocessing
@@ -28,6 +29,9 @@ REFUSED, FENCED = 2, 3
 """Exit codes of a child that it is no use starting again."""
 RESTART_AFTER_S = 5
 STOP_TIMEOUT_S = 25
+GC_THRESHOLD = 200_000
+"""Above one batch. Each polled message counts towards a collection, and at Python's default the
+collections take a third of the time."""
 
 
 def service_of(part: str) -> Service:
@@ -55,7 +59,10 @@ def run_part(settings: Settings, part: str, stop: threading.Event, port: int | N
     asked = getattr(settings.health, part) if port is None else port
     with health_endpoint(health, host, asked) as bound:
         log.info("health and metrics on http://%s:%d", host, bound)
-        service_of(part)(settings, stop, health)
+        serve = service_of(part)
+        gc.freeze()  # A full collection would otherwise walk every imported library.
+        gc.set_threshold(GC_THRESHOLD)
+        serve(settings, stop, health)
     log.info("stopped")
 
 

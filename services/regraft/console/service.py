@@ -1,6 +1,5 @@
 """Runs the console: a web server on one thread, and a reader of Kafka on another."""
 
-import gc
 import logging
 import threading
 from collections.abc import Iterator
@@ -34,14 +33,11 @@ from regraft.streaming.versions import find_version, live_version
 
 MAX_REREAD = 1_000_000
 """How far back a restart reads label requests, in offsets, if they have not expired before."""
-GC_THRESHOLD = 50_000
-"""Above the objects in one batch. At Python's default, collections take a quarter of a start."""
 
 log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings, stop: threading.Event, health: Health) -> None:
-    gc.set_threshold(GC_THRESHOLD)
     Console(settings).run(stop, health)
 
 

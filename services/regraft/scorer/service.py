@@ -28,17 +28,13 @@ from regraft.streaming.topics import ensure_topics
 
 log = logging.getLogger(__name__)
 
-GATHER_EXACT_S, GATHER_PLAIN_S = 0.01, 0.004
+GATHER_EXACT_S, GATHER_PLAIN_S = 0.01, 0.001
 """How long a batch waits to fill, with Kafka transactions and without."""
-GC_THRESHOLD = 200_000
-"""Above one batch. Each polled message counts towards a collection, and at Python's default the
-collections take a third of the time."""
 TRANSACTION_TIMEOUT_MS = 10_000
 """A scorer that dies in a Kafka transaction holds up readers of decisions for at least this."""
 
 
 def serve(settings: Settings, stop: threading.Event, health: Health) -> None:
-    gc.set_threshold(GC_THRESHOLD)
     cluster = Cluster(settings)
     ensure_topics(cluster)
     with closing(AnnouncedSchemas(cluster)) as announced, ModelFeed(cluster) as feed:
@@ -63,7 +59,7 @@ class _Service:
         writer = OutcomeWriter(self._cluster, self._core, self._decoder)
         writer.warm_up()
         gc.collect()
-        gc.freeze()  # A full collection would otherwise walk every imported library.
+        gc.freeze()  # The compiled code has brought many more objects that last.
         return writer
 
     def run(self, stop: threading.Event) -> None:
@@ -100,7 +96,7 @@ class _Service:
 
     def _outbox(self) -> Outbox:
         if not self._exact:
-            return PlainOutbox(self._cluster, {"linger.ms": 1})
+            return PlainOutbox(self._cluster)
         # The group's generation fences a scorer, so its id need not last from one run to the next.
         identity = {"transactional.id": self._cluster.name(f"scorer-{uuid.uuid4().hex}")}
         timeout = {"transaction.timeout.ms": TRANSACTION_TIMEOUT_MS}
