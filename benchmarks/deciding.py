@@ -1,7 +1,7 @@
 """Deciding in memory, against each library's own predict: python -m benchmarks.deciding
 
-Both sides hold the same trees and get their input ready made, in the form that suits them. The
-libraries use every core and give a probability; Regraft uses one and gives the whole decision.
+Both sides hold the same trees and get their input ready made, in the form that suits them. Each
+uses as many cores as it does by default. The libraries give a probability, and Regraft a decision.
 """
 
 import time

@@ -32,3 +32,11 @@ def test_a_rise_or_a_fall_is_found_in_some_dozens_of_labels(believed, real):
 @pytest.mark.parametrize("believed", [0.002, 0.9])
 def test_the_frauds_of_one_card_show_neither_a_rise_nor_a_fall(believed):
     assert labels_until_significant(0, believed, 1, 100, one_card=True) == np.inf
+
+
+@pytest.mark.parametrize("believed", [0.00001, 0.0002])
+def test_a_safe_leaf_is_not_suspected_for_a_thousand_genuine_labels(believed):
+    tree = model().tree
+    tests, leaf = LeafTests.of(tree), np.full(1000, tree.leaves[0], np.int32)
+    tests.add(leaf, np.full(1000, believed), np.zeros(1000, ROW))
+    assert tests.suspicious(tree) == []

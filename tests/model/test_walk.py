@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from regraft.model.base import Ensemble
+from regraft.model.features import decode
 from regraft.model.nodes import LEAF, Nodes
+from tests.support.models import boosted_model, examples, plain_model
 
 AWKWARD = [np.nan, np.inf, -np.inf, -1, -0.5, 0, 0.5, 1, 2, 3, 61, 62, 63, 64, 99, 1e300]
 
@@ -76,3 +78,11 @@ def test_a_base_is_never_certain_and_never_under_its_floor():
     low, high = base.probability(np.array([[-1.0], [1.0]]))
     assert 0 < low < 1e-9 < 1 - 1e-9 < high < 1
     assert replace(base, floor=0.01).probability(np.array([[-1.0]])) == [0.01]
+
+
+@pytest.mark.parametrize("make", [plain_model, boosted_model])
+def test_a_large_table_is_decided_in_chunks_just_as_at_once(make):
+    model, matrix = make(), examples(400_001).matrix
+    given = decode(model.features, matrix)
+    chunked, at_once = vars(model.decide(given)), vars(model.decide(given, matrix))
+    assert all(np.array_equal(chunked[name], at_once[name]) for name in at_once)

@@ -1,7 +1,8 @@
 from dataclasses import replace
 
-from regraft.messages import Change
-from regraft.updater.trials import LEAF_BAR, Trial
+from regraft.messages import Change, Command
+from regraft.updater.lineage import TREE
+from regraft.updater.trials import LEAF_BAR, REBUILD_BAR, Trial
 from tests.support.loop import World, model
 
 
@@ -16,3 +17,16 @@ def test_a_published_repair_is_withdrawn_when_the_model_that_it_displaced_does_b
     assert (withdrawal.change.kind, withdrawal.parent) == ("rollback", repair.version)
     assert withdrawal.model.same_bare(first.model)
     assert withdrawal.change.gain.low > 0
+
+
+def test_a_new_tree_cannot_bring_back_a_level_that_a_person_rolled_back():
+    world = World(repairs={"kinds": ["replace"]}).run(40, odds=0.1)
+    assert world.live.model.level < 1
+    world.loop.command(Command("undo", "rollback", "ana", version=1, model=model()))
+    world.run(1)
+    updater = world.loop.updater
+    updater._state.lineage.held.pop(TREE, None)
+    winner = Trial(replace(model(), level=0.2), Change("rebuild", "", "", []), REBUILD_BAR, 100)
+    updater._state.repairs._publish(winner, updater._workshop())
+    assert world.run(1).live.model.level == 1
+    assert "rebuild" in [version.change.kind for version in world.versions("waiting")]

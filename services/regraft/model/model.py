@@ -18,7 +18,7 @@ from regraft.model.rules import Rule, RuleSet
 from regraft.model.tree import Tree
 from regraft.model.walk import NO_AMOUNT, at_risk, decide
 
-CHUNK_ROWS = 8192
+CHUNK_CELLS, FEWEST_CHUNKED_ROWS = 2**19, 2**16
 MAX_THREADS = 8
 NO_SCORES = np.zeros(0)
 
@@ -102,6 +102,15 @@ class Model:
         return NO_AMOUNT if self.amount is None else list(self.kinds).index(self.amount)
 
     @cached_property
+    def _places_used(self) -> list[int]:
+        used = {*self.tree.nodes.feature.tolist(), self._amount_place}
+        if isinstance(self.base, Upstream):
+            used.add(self.base.feature)
+        elif self.base:
+            used.update(self.base.features_used(len(self.features)).tolist())
+        return [place for place in range(len(self.features)) if place in used]
+
+    @cached_property
     def _encoder(self) -> Encoder:
         return Encoder(self.features)
 
@@ -118,7 +127,7 @@ class Model:
         """`matrix` saves encoding the columns again, for a caller that has done so."""
         if matrix is not None:
             decided = self._by_tree(np.ascontiguousarray(matrix.T))
-        elif len((encoded := self._encoder.each(columns))[0]) <= 8 * CHUNK_ROWS:
+        elif len((encoded := self._encoder.each(columns))[0]) <= FEWEST_CHUNKED_ROWS:
             decided = self._by_tree(np.array(encoded, float))
         else:
             decided = self._in_chunks(encoded)
@@ -135,15 +144,20 @@ class Model:
         rows, kinds = len(encoded[0]), vars(self._by_tree(np.empty((len(encoded), 0))))
         whole = {name: np.empty(rows, empty.dtype) for name, empty in kinds.items()}
         whole["tree_probability"] = whole.pop("probability")
+        size, threads = max(CHUNK_CELLS // len(encoded), 256), min(os.cpu_count() or 1, MAX_THREADS)
 
-        def fill(first: int) -> None:
-            chunk = slice(first, first + CHUNK_ROWS)
-            decided = self._by_tree(np.array([column[chunk] for column in encoded], float))
-            for name, values in whole.items():
-                values[chunk] = getattr(decided, name)
+        def fill(thread: int) -> None:
+            by_feature = np.zeros((len(encoded), size))
+            for first in range(thread * size, rows, threads * size):
+                count = min(size, rows - first)
+                for place in self._places_used:
+                    by_feature[place, :count] = encoded[place][first : first + count]
+                decided = self._by_tree(by_feature)
+                for name, values in whole.items():
+                    values[first : first + count] = getattr(decided, name)[:count]
 
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
-            list(pool.map(fill, range(0, rows, CHUNK_ROWS)))
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(fill, range(threads)))
         return Decisions(whole["tree_probability"], **whole)
 
     def _with_grafts(self, decided: Decisions, columns: Columns) -> Decisions:

@@ -23,7 +23,8 @@ URGENT_EXCESS = 0.002
 EDGE = 0.5
 """A row is asked about only if it is worth this share of the worthiest."""
 ROUND = 16
-"""A lead has at most this many requests unanswered, so that each round learns from the last."""
+"""The most labels that a plan gives a lead. A case's unanswered requests count against it, so that
+each round learns from the last."""
 UPKEEP_SHARE, TRIAL_SHARE, LEAVES_SHARE = 0.25, 0.25, 0.25
 """Shares of the budget: for a confirmed case with no reviews, a shadow, and suspicious leaves."""
 _SCORES = np.linspace(0, 1, REGIONS + 1)

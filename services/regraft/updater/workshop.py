@@ -9,7 +9,7 @@ from regraft.estimation.reference import Reference
 from regraft.messages import Change
 from regraft.model.model import Model
 from regraft.settings import Settings
-from regraft.updater.lineage import Lineage
+from regraft.updater.lineage import LEVEL, Lineage
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,9 @@ class Workshop:
         after = self.flagged_share(candidate)
         # Many small rises count as one large one.
         extra = after - self._accepted_flagged() if after > before else 0
-        wait = self.reason_to_wait(subject in lineage.held, extra)
+        # A new tree may bring a level of its own.
+        moves_level = candidate.level not in (1, lineage.model.level)
+        overruled = subject in lineage.held or (moves_level and LEVEL in lineage.held)
+        wait = self.reason_to_wait(overruled, extra)
         lineage.repair(subject, candidate, replace(change, extra_flagged=after - before), wait)
         return wait is None
