@@ -15,13 +15,18 @@ ROWS, DAYS = 75_000, 14
 RUNS_PER_MODEL = 10
 
 
-def main(*, runs: int = 200, first_seed: int = 0) -> None:
-    """Each run is two weeks of simulated payments with a two-day sale, and no attack."""
+def main(*, runs: int = 200, first_seed: int = 0, cards: bool = True) -> None:
+    """Each run is two weeks of simulated payments with a two-day sale, and no attack.
+
+    With --no-cards the loop is not told which field names the card.
+    """
     model_of, alarmed, earned, repairs = cache(simulated_model), 0, [], Counter()
     for seed in range(first_seed, first_seed + runs):
         opens = np.random.default_rng(seed).uniform(0.1, 0.8)
         stream = simulated("calm", ROWS, DAYS, seed=seed, sale=(opens, opens + 2 / DAYS))
         stream, model = replace(stream, history=2 / ROWS), model_of(seed // RUNS_PER_MODEL)
+        if not cards:
+            stream = replace(stream, table=stream.table.drop("card"))
         result = stream.backtest(model)
         summary = result.summary()
         earned.append((summary["benefit"], summary["frozen_benefit"]))

@@ -3,8 +3,8 @@
 If a leaf's odds were really m times the model's, a label y would be m^y / (1 - p + m p) times as
 likely. The Shiryaev-Roberts statistic R <- (R + w) * that ratio sums this over every moment at
 which the change may have begun. While the model is right, alarms are on average at least THRESHOLD
-labels apart. The weight w is at most 1, and less for a label that could say little: otherwise a safe
-leaf would come under suspicion merely for being labelled often.
+labels apart. The weight w is at most 1, and less for a label that could say little: otherwise a
+safe leaf would come under suspicion merely for being labelled often.
 """
 
 from dataclasses import dataclass
