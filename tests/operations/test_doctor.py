@@ -146,7 +146,7 @@ def test_a_renamed_field_with_an_avro_alias_is_no_problem(tmp_path):
         ({CATEGORY: pl.col(CATEGORY) + "!"}, {}, f"most values of {CATEGORY!r} were never seen"),
         ({"id": pl.lit("same")}, {}, "200 transactions have only 1 different ids"),
         ({"pan": pl.lit(team.TEST_CARD)}, {"show": ["pan"]}, "'pan' looks like a card number"),
-        ({}, {"card": None}, 'can pass for an attack Set input.card to "card"'),
+        ({}, {"card": None}, 'only by their features Set input.card to "card"'),
         ({}, {"time": "tme"}, 'Set input.time to "time"'),
         ({}, {"format": "avro"}, 'input.format = "json"'),
         ({"type": pl.lit("paid")}, {"event_field": "type", "events": ["pay"]}, "topic has paid"),

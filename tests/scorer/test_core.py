@@ -133,4 +133,4 @@ def test_the_sample_of_traffic_grows_with_the_batch_but_not_past_a_rate():
 
     sampled(100, 1000)
     assert 80 < sampled(1000, 5000) < 170
-    assert sampled(5000, 5010) < 25
+    assert 3000 < sum(sampled(2000, 5001 + n) for n in range(40)) < 4500

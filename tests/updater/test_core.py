@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -34,7 +35,7 @@ def test_an_attack_is_grafted_on_fresh_labels_and_pruned_when_it_ends(shape):
         caught += world.share_flagged_in(SHAPES[shape]) > 0.8
         for change in (v.change for v in world.versions("live") if v.change.kind == "graft"):
             assert change.labels > 0
-            assert "to show a gain" in change.evidence or change.gain.value > 0
+            assert "not clear yet" in change.evidence or change.gain.value > 0
         pruned += not grafted(world.run(60))
     assert (caught >= 2, pruned >= 2) == (True, True)
 
@@ -170,3 +171,13 @@ def test_grafts_that_flood_reviews_only_together_wait_too():
         "live",
         "waiting",
     ]
+
+
+def test_a_withdrawn_rule_does_not_come_back_while_its_gain_hovers_below_nothing():
+    updater, kinds = updater_with(), []
+    for z in (-0.3, -1.1, -0.9, -1.05, -0.8, 0.2):
+        gain = Estimate(z, z - 1.96, z + 1.96)
+        kinds += [
+            v.change.kind for v in updater.step([graft_report(replace(case(1), gain=gain))], 0)
+        ]
+    assert kinds == ["graft", "prune", "graft"]

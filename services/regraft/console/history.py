@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from regraft.durations import DAY, MINUTE
 from regraft.messages import CaseReport, DriftReport, ModelVersion, WindowReport
+from regraft.streaming.versions import way_back
 
 MAX_VERSIONS = 500
 MAX_WINDOWS = 720
@@ -57,11 +58,7 @@ class History:
 
     @property
     def way_back(self) -> int | None:
-        """Where a rollback goes. Undoing a refinement alone would leave its repair in place."""
-        version = self.live
-        while version and version.change.kind == "refine" and version.parent in self.versions:
-            version = self.versions[version.parent]
-        return version.parent if version else None
+        return way_back(self.live, self.versions) if self.live else None
 
     def is_grafted(self, case: CaseReport) -> bool:
         grafts = self.live.model.grafts if self.live else ()

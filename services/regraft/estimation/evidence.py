@@ -31,7 +31,7 @@ ROW = np.dtype(
         ("flagged", "?"),
         ("answered", "?"),  # True for "can't tell" too.
         ("counted", "?"),  # Answered in time to be evidence.
-        ("repeat", "?"),  # Its card has shown fraud before, so it is no sign of a new pattern.
+        ("repeat", "?"),  # Its card or a twin has shown fraud, so it shows no new pattern.
     ]
 )
 

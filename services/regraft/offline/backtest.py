@@ -152,10 +152,14 @@ def backtest(
     probability, version, alarms = np.zeros(len(live)), np.zeros(len(live), np.int64), []
     # Positions stand in for ids: a file's ids may repeat, or differ between two exports of it.
     ids = Texts.of(list(map(str, range(len(live)))))
-    pace, start = Pace(times, options.budget), 0
-    while start < len(live):
-        loop.step(operator.answers(int(times[start]) - REACTION), int(times[start]))
-        rows = slice(start, start + pace.rows(loop))
+    pace, answers = Pace(times, options.budget), []
+    for rows in pace.batches():
+        now_ms = int(times[rows.start])
+        answers += (new := operator.answers(now_ms - REACTION))
+        missed = any(a.verdict == "fraud" and not flagged[int(a.transaction_id)] for a in new)
+        if pace.reacts(rows.start, loop, missed):
+            loop.step(answers, now_ms)
+            answers = []
         columns = {name: live.columns[name][rows] for name in model.kinds}
         partitions = np.zeros(len(times[rows]), np.int32)
         batch = Batch(
@@ -168,13 +172,12 @@ def backtest(
             row = int(request.transaction_id)
             operator.ask(request.transaction_id, float(live.labels[row]), int(times[row]))
         if loop.report and loop.report.loss_alarm:
-            alarms.append(int(times[start]))
+            alarms.append(now_ms)
         if on_step:
             on_step(min(rows.stop / len(live), 1), loop)
-        start = rows.stop
     versions = list(loop.versions.values())
     end_ms = int(times[-1]) + options.label_delay_ms + SECOND
-    loop.step(operator.answers(end_ms), end_ms)
+    loop.step([*answers, *operator.answers(end_ms)], end_ms)
     windows = _tiled(loop.windows, settings.monitor, int(times[-1]))
     return Backtest(
         options,

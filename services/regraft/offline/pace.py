@@ -1,36 +1,55 @@
-"""How many rows a backtest scores before it lets the monitor and the updater react."""
+"""How a backtest cuts its rows into batches, and when it lets the monitor and the updater react."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from regraft.arrays import Ints
+from regraft.durations import DAY
 from regraft.monitor.plan import ROUND
 from regraft.offline.loop import Loop
 from regraft.settings import Budget
 
-SHORT_SHARE, SHORT_BOUNDS = 1 / 1500, (16, 400)
-"""A short batch is this share of the rows, within these bounds."""
-GROWTH, MOST_GROWTH = 1.5, 8
+BATCH_SHARE, BATCH_BOUNDS = 1 / 1500, (16, 400)
+"""A batch is this share of the rows, within these bounds."""
+MOST_BATCHES = 8
 PROMISING_BELIEF, SETTLED_LABELS = 0.1, 60
+DAILY_PAY = DAY // 3
+"""The cores earn at most a day's budget at a time, lest an outage be paid for."""
 
 
 class Pace:
-    """Batches are short while something is being found out, and grow while nothing changes.
+    """The loop reacts after each batch while something is being found out, and else after several.
 
-    It goes by what the loop has already said, so it tells the loop nothing of the rows to come.
+    It goes only by what the loop may already know.
     """
 
     def __init__(self, times_ms: Ints, budget: Budget) -> None:
-        self._short = self._rows = int(np.clip(len(times_ms) * SHORT_SHARE, *SHORT_BOUNDS))
+        self._times_ms, self._per_day = times_ms, bool(budget.per_day)
+        self._size = int(np.clip(len(times_ms) * BATCH_SHARE, *BATCH_BOUNDS))
         labels = budget.income(len(times_ms), int(times_ms[-1] - times_ms[0]))
         # One plan buys at most a round of labels for each lead.
-        a_round = ROUND * len(times_ms) / max(labels, 1)
-        self._long = int(np.clip(a_round, self._short, MOST_GROWTH * self._short))
-        self._version = 0
+        self._longest = min(ROUND * len(times_ms) / max(labels, 1), MOST_BATCHES * self._size)
+        self._next_row = self._version = 0
 
-    def rows(self, loop: Loop) -> int:
+    def batches(self) -> Iterator[slice]:
+        start = 0
+        while start < len(self._times_ms):
+            end = self._ahead(start, self._size)
+            yield slice(start, end)
+            start = end
+
+    def reacts(self, row: int, loop: Loop, missed_fraud: bool) -> bool:
+        """Whether to step before this row. `missed_fraud` says that such a label is waiting."""
         assert loop.scorer.live is not None
         cases = loop.report.cases if loop.report else []
         young = any(c.belief > PROMISING_BELIEF and c.labels < SETTLED_LABELS for c in cases)
-        changed, self._version = loop.scorer.live.version != self._version, loop.scorer.live.version
-        self._rows = self._short if young or changed else min(int(GROWTH * self._rows), self._long)
-        return self._rows
+        version = loop.scorer.live.version
+        if due := missed_fraud or young or version != self._version or row >= self._next_row:
+            self._next_row, self._version = self._ahead(row, int(self._longest)), version
+        return due
+
+    def _ahead(self, row: int, rows: int) -> int:
+        if not self._per_day:
+            return row + rows
+        return min(row + rows, int(self._times_ms.searchsorted(self._times_ms[row] + DAILY_PAY)))

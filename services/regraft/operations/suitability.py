@@ -52,7 +52,9 @@ def check_messages(
         detail = f"all {len(model.features)} are in the messages; {flagged:.1%} would be flagged"
         yield Finding("features", "ok", detail)
     if not source.card and (card := card_field(fields)):
-        detail = "no card field is named, so one stolen card's frauds can pass for an attack"
+        detail = (
+            "no card field is named, so one stolen card's frauds are told only by their features"
+        )
         yield Finding("fields", "warning", detail, f'Set input.card to "{card}".')
 
 

@@ -20,7 +20,8 @@ from regraft.model.columns import Categories
 from regraft.model.features import encode
 from regraft.model.model import Decisions, Model
 from regraft.scorer.sampler import Sampler, Scene
-from regraft.scorer.summary import sample, summarise
+from regraft.scorer.summary import summarise
+from regraft.scorer.traffic_sample import TrafficSample
 from regraft.settings import Settings
 
 
@@ -39,6 +40,7 @@ class Scorer:
         digest = hmac.digest(self._secret, f"draws {settings.seed}".encode(), hashlib.sha256)
         self._draw_key = int.from_bytes(digest[:8])
         self._sampler = Sampler(settings.labels.budget)
+        self._sample = TrafficSample()
         self._shadows: dict[int, Model] = {}
         self._scored_at_ms: int | None = None
         self.live: ModelVersion | None = None
@@ -114,7 +116,8 @@ class Scorer:
         ]
         bought, windows = requested & ~paid, self._settings.monitor
         summaries = summarise(batch, matrix, decisions, bought, self._reference, version, windows)
-        summaries[0].sample.extend(sample(batch, model, decisions, drawn, elapsed_ms * portion))
+        sample = self._sample.of(batch, model, decisions, drawn, elapsed_ms * portion)
+        summaries[0].sample.extend(sample)
         return Scored(version, decisions, requested, [*summaries, *requests])
 
     def _cards(self, batch: Batch, rows: Ints) -> list[str | None]:

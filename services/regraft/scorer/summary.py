@@ -3,16 +3,12 @@
 import numpy as np
 
 from regraft.arrays import Bools, Codes, Floats, Ints, compiled
-from regraft.estimation.evidence import portable
 from regraft.estimation.reference import Reference
 from regraft.messages import Totals, Traffic
 from regraft.model.batch import Batch
-from regraft.model.model import Decisions, Model
+from regraft.model.model import Decisions
 from regraft.settings import MonitorSettings
 
-SAMPLE_SHARE, SMALL_SAMPLE, LARGEST_SAMPLE = 1 / 8, 32, 256
-"""The share of a batch that is sampled. A small batch gives up to half, to fill a small sample."""
-SAMPLE_ROWS_A_MS = 1
 MAX_WINDOWS = 64
 """A batch whose times are scattered over more windows than this is summarised in as many runs."""
 
@@ -58,19 +54,6 @@ def summarise(
             )
         )
     return summaries
-
-
-def sample(
-    batch: Batch, model: Model, decisions: Decisions, drawn: Floats, elapsed_ms: float
-) -> list[float]:
-    """Rows for `Traffic.sample`. The draws' low bits pick them, apart from the label requests."""
-    wanted = max(len(batch) * SAMPLE_SHARE, min(len(batch) / 2, SMALL_SAMPLE))
-    share = min(wanted, LARGEST_SAMPLE, SAMPLE_ROWS_A_MS * elapsed_ms) / len(batch)
-    rows = np.flatnonzero((drawn * 2**40).astype(np.uint64) & 0xFFFF < share * 0x10000)
-    if not len(rows := rows[:LARGEST_SAMPLE]):
-        return []
-    values = portable({name: batch.columns[name][rows] for name in model.kinds})
-    return list(np.column_stack([values, decisions.tree_probability[rows]]).ravel().tolist())
 
 
 def _by_window(times_ms: Ints, settings: MonitorSettings) -> list[slice] | list[Ints]:

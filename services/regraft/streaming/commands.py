@@ -12,7 +12,7 @@ from regraft.streaming.cluster import Cluster
 from regraft.streaming.raw import log_consumer, watermarks
 from regraft.streaming.reader import Reader
 from regraft.streaming.sender import Sender
-from regraft.streaming.versions import find_version, live_version, read_versions
+from regraft.streaming.versions import find_version, live_version, read_versions, way_back
 
 
 class NoAnswer(RegraftError):  # noqa: N818
@@ -64,10 +64,7 @@ def previous_version(cluster: Cluster) -> int:
     live = live_version(cluster, models=False)
     if live is None or live.parent is None:
         raise RegraftError("there is no earlier version to roll back to")
-    # Undoing a refinement alone would leave the repair that it refines in place.
     known = {version.version: version for version in read_versions(cluster, models=False)}
-    while live.change.kind == "refine" and live.parent in known:
-        live = known[live.parent]
-    if live.change.kind in ("refine", "rollback") or live.parent is None:
+    if (previous := way_back(live, known)) is None:
         raise RegraftError("name the version to roll back to: `regraft model list` shows them")
-    return live.parent
+    return previous

@@ -80,3 +80,16 @@ def _by_number(versions: Iterable[ModelVersion]) -> Versions:
 def _opened(cluster: Cluster, versions: list[ModelVersion]) -> list[ModelVersion]:
     with closing(ModelStore(cluster)) as store:
         return [store.opened(each) for each in versions]
+
+
+def way_back(live: ModelVersion, known: Versions) -> int | None:
+    """The version before the latest change and its refinements. None where that would be a guess.
+
+    Undoing a refinement alone would leave the repair that it refines in place.
+    """
+    first = live
+    while first.change.kind == "refine" and first.parent and first.parent in known:
+        first = known[first.parent]
+        if first.change.leaves != live.change.leaves:
+            return None
+    return None if first.change.kind in ("refine", "rollback") else first.parent

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from regraft.estimation.episodes import BELIEF_TO_KEEP, is_confirmed
+from regraft.estimation.loss import Z
 from regraft.messages import CaseReport, Change
 from regraft.model.model import Graft
 from regraft.model.rules import Rule, RuleSet
@@ -18,6 +19,8 @@ RATE_CHANGE = 1.15
 PLAIN_EVIDENCE = 6.0
 """At 400 to 1 a rule need not have gained yet. Few labels are of amounts large enough to flag, and
 once it is live its reviews soon show whether it pays."""
+PLAIN_ABOVE, WITHDRAWN_BELOW = -0.6, -1.0
+"""In standard errors of gain. The gap keeps a rule from coming and going with each label."""
 FRAUDS_TO_ASK = 8
 """A young rule is often too wide for a while. Nobody is asked about it until it has settled."""
 
@@ -46,20 +49,20 @@ def follow_cases(cases: Sequence[CaseReport], shop: Workshop) -> None:
 
 
 def _pays(case: CaseReport) -> bool:
-    """A rule is withdrawn when its gain is a standard error below nothing."""
-    losing = case.gain is not None and case.gain.value + case.gain.high < 0
-    return case.belief >= BELIEF_TO_KEEP and not losing
+    return case.belief >= BELIEF_TO_KEEP and _gain_z(case) >= WITHDRAWN_BELOW
 
 
-def _has_gained(case: CaseReport) -> bool:
-    return case.gain is not None and case.gain.value > 0
+def _gain_z(case: CaseReport) -> float:
+    """How many standard errors the rule's gain is above nothing."""
+    gain = case.gain
+    return Z * gain.value / (gain.high - gain.value) if gain and gain.high > gain.value else 0.0
 
 
 def _is_due(case: CaseReport, live: Graft | None) -> bool:
     if not is_confirmed(case):
         return False
     if live is None:
-        return case.evidence >= PLAIN_EVIDENCE or _has_gained(case)
+        return _gain_z(case) > (PLAIN_ABOVE if case.evidence >= PLAIN_EVIDENCE else 0)
     return (
         live.rule != case.rule or not live.rate / RATE_CHANGE < case.rate < live.rate * RATE_CHANGE
     )
@@ -86,7 +89,7 @@ def _graft(case: CaseReport, is_live: bool, others: list[CaseReport], shop: Work
     if wait and (case.frauds < FRAUDS_TO_ASK or graft.id in lineage.waiting):
         return
     times = "over a million" if case.evidence > math.log(1e6) else f"{math.exp(case.evidence):,.0f}"
-    unproven = "" if _has_gained(case) else " Too few were of amounts that it flags to show a gain."
+    unproven = "" if _gain_z(case) > 0 else " Its gain is not clear yet."
     change = Change(
         "refine" if is_live else "graft",
         f"{'Refined the' if is_live else 'Added a'} rule: {case.rule}, at {case.rate:.0%} fraud.",

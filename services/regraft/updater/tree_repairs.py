@@ -1,6 +1,5 @@
 """Changes to the tree, the base and the level: proposes them, tries them, and watches them."""
 
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -46,6 +45,8 @@ class TreeRepairs:
         self.level.gain.transactions += transactions
         for trial in filter(None, (self.trial, self.watch)):
             trial.gain.transactions += transactions
+            if trial.level:
+                trial.level.gain.transactions += transactions
 
     def judge(self, fresh: Evidence, shop: Workshop) -> None:
         self.labels_since_trial += len(fresh)
@@ -53,6 +54,8 @@ class TreeRepairs:
         live, noise = shop.lineage.model, shop.noise
         columns = fresh.columns(live.kinds)
         decided = live.ungrafted.decide(columns)
+        for each in filter(None, (self.trial, self.watch)):
+            each.share_level(live.level)
         if _follows_level(shop):
             bare = decided if live.level == 1 else live.bare.decide(columns)
             self.level.learn(fresh, bare, live.benefit, noise)
@@ -96,6 +99,7 @@ class TreeRepairs:
 
     def _publish(self, trial: Trial, shop: Workshop) -> None:
         displaced, change = shop.lineage.model, trial.judged_change()
+        trial.share_level(displaced.level)
         published = shop.offer(TREE, trial.candidate, change)
         if change.kind == "expand":
             nodes = dict.fromkeys((*self.expanded, *change.leaves))
@@ -113,10 +117,9 @@ class TreeRepairs:
     def _start_trial(self, candidate: Model, change: Change, bar: Bar, shop: Workshop) -> None:
         self._end_trial(shop, "another candidate went on trial")
         length = max(rebuilds.period(candidate), SHORTEST_LEAF_TRIAL * (bar == LEAF_BAR))
-        level = deepcopy(self.level) if bar == LEAF_BAR else self.level.for_a_new_tree()
-        self.trial = Trial(
-            candidate.ungrafted, change, bar, length, level if _follows_level(shop) else None
-        )
+        refitted = bar == REBUILD_BAR and _follows_level(shop)
+        level = self.level.for_a_new_tree() if refitted else None
+        self.trial = Trial(candidate.ungrafted, change, bar, length, level)
         self.shadow = shop.lineage.write("shadow", candidate, change)
 
     def _end_trial(self, shop: Workshop, because: str) -> None:

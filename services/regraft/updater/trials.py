@@ -47,7 +47,8 @@ class Trial:
     length: int
     """It is judged for good after this many bought labels, wherever they fell."""
     level: Level | None = None
-    """Follows the candidate's own level, so that neither side wins for having a fresher one."""
+    """A refitted candidate follows its own level, and any other shares the live one. So neither
+    side wins for having a fresher level."""
     gain: Gain = field(default_factory=Gain)
     log_ratio: float = 0.0
     """How much better the candidate predicted all the labels."""
@@ -80,6 +81,10 @@ class Trial:
             if likelier and (gain.z if gain.labels else bar.final) >= bar.if_likelier
             else None
         )
+
+    def share_level(self, live: float) -> None:
+        if self.level is None and self.candidate.level != live:
+            self.candidate = replace(self.candidate, level=live)
 
     def _follow_level(
         self, fresh: Evidence, columns: Columns, own: Decisions, noise: float

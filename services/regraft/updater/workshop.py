@@ -54,7 +54,7 @@ class Workshop:
         # Many small rises count as one large one.
         extra = after - self._accepted_flagged() if after > before else 0
         # A new tree may bring a level of its own.
-        moves_level = candidate.level not in (1, lineage.model.level)
+        moves_level = candidate.level != lineage.model.level
         overruled = subject in lineage.held or (moves_level and LEVEL in lineage.held)
         wait = self.reason_to_wait(overruled, extra)
         lineage.repair(subject, candidate, replace(change, extra_flagged=after - before), wait)

@@ -62,6 +62,8 @@ def delimited_chunks(path: Path, text: Collection[str]) -> Iterator[pl.DataFrame
 
 def _find_layout(block: bytes) -> Layout:
     lines = [line.decode() for line in islice(io.BytesIO(block), HEAD_ROWS)]
+    if any("\0" in line for line in lines[:1]):
+        raise RegraftError("it is not UTF-8 text. Does its name end as its format's should?")
     separator = max(SEPARATORS, key=lambda separator: _even_rows(lines, separator))
     numbered = list(_rows(lines, separator, strict=False))
     rows = [row for _, row in numbered]

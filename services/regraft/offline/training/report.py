@@ -45,9 +45,11 @@ class TrainingReport:
 
 
 def days_covered(dataset: Dataset) -> float:
-    """Zero without times."""
-    times = dataset.times_ms
-    return 0.0 if times is None or not len(times) else float(times[-1] - times[0]) / DAY
+    """By the rows that have weight. Zero without times."""
+    if dataset.times_ms is None:
+        return 0.0
+    times = dataset.times_ms[dataset.weights > 0]
+    return float(times[-1] - times[0]) / DAY if len(times) else 0.0
 
 
 def reviews_a_day(figures: Figures | None, transactions: float, days: float) -> float | None:
