@@ -99,6 +99,7 @@ def test_a_zip_must_hold_one_file(tmp_path):
         ("a,a\n1,2\n", "2 columns are named 'a'"),
         (CLEAN.encode("latin-1"), "not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode("utf-16-be"), "not UTF-8"),
         ("a;b\n1.234;x\n850;y\n", "thousands or decimals"),
         ("a," * 10_001, "more than 10,000 columns"),
     ],
