@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# uv installs no bytecode, so with this set every command would compile its libraries again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: kafka faults soak pins demo test lint generate schemas bench
 

@@ -113,10 +113,11 @@ class _Service:
     def _score(
         self, records: list[Message], writer: OutcomeWriter, intake: Intake, outbox: Outbox
     ) -> None:
-        began, tally = time.monotonic(), Tally()
+        began, tally, written_ms = time.monotonic(), Tally(), records[0].timestamp()[1]
         try:
             with outbox.batch(tally.offsets, intake.group):
                 writer.write(records, outbox, tally, intake.portion)
+                records.clear()  # Freeing them takes a while, in which the decisions are sent.
         except Aborted as error:
             log.warning("a batch was aborted, and will be read again: %s", error)
             metrics.ABORTS.labels("scorer").inc()
@@ -126,5 +127,5 @@ class _Service:
         intake.hold(tally.held)
         tally.count()
         metrics.BATCH_SECONDS.labels("scorer").observe(time.monotonic() - began)
-        if (written_ms := records[0].timestamp()[1]) > 0:
+        if written_ms > 0:
             metrics.END_TO_END_SECONDS.observe(max(0, time.time() - written_ms / 1000))
