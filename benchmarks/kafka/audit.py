@@ -85,7 +85,10 @@ class Audit:
         live, wrong = [None], 0
         for each in self._messages("models", "model-version"):
             if earlier := first.get(each["version"]):
-                wrong += each != earlier | {"status": "closed"} or earlier["status"] == "live"
+                # Closing a version changes its status, and puts the reason in its evidence.
+                change = earlier["change"] | {"evidence": each["change"]["evidence"]}
+                closed = earlier | {"status": "closed", "change": change}
+                wrong += each != closed or earlier["status"] == "live"
                 continue
             wrong += each["version"] != len(first) + 1 or each["parent"] != live[-1]
             first[each["version"]] = each
