@@ -23,3 +23,8 @@ def format_duration(ms: float) -> str:
     """In the largest unit up to days, to one decimal place: `45s`, `1.5h`."""
     unit = next((unit for unit, size in _UNITS.items() if ms >= size and unit != "w"), "ms")
     return f"{round(ms / _UNITS[unit], 1):g}{unit}"
+
+
+def paid_ms(since_ms: int | None, now_ms: int) -> int:
+    """The time for which a budget is earned: a day at most, lest an outage be paid for."""
+    return min(max(now_ms - (since_ms or now_ms), 0), DAY)

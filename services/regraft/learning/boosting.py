@@ -50,12 +50,16 @@ def fit_boosted(
     return _ensemble(trees, bias, recipe)
 
 
+def most_rows(features: Sequence[Feature]) -> int:
+    """The most that one fit takes. A wide table gets fewer."""
+    return int(np.clip(4_000_000 // len(features), PILOT_ROWS, 200_000))
+
+
 def telling_sample(
     features: Sequence[Feature], examples: Examples, ratios: Codes, seed: int
 ) -> Examples:
     """As many rows as are worth fitting: the rare class, and above all the rows like it."""
-    most = int(np.clip(4_000_000 // len(features), PILOT_ROWS, 200_000))
-    rows = min(max(15 * rare_count(examples), 20_000), most)
+    rows = min(max(15 * rare_count(examples), 20_000), most_rows(features))
     if len(examples) <= rows:
         return examples
     quick = Recipe(30, ratios=ratios, learning_rate=0.2)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from regraft.core import Job, Rebuilt, load_state, save_state
-from regraft.durations import DAY, SECOND
+from regraft.durations import SECOND, paid_ms
 from regraft.estimation.clock import Clock
 from regraft.estimation.evidence import Evidence
 from regraft.estimation.ledger import Ledger
@@ -106,7 +106,7 @@ class Monitor:
         state, settings = self._state, self._settings
         state.clock.advance(traffic, now_ms, settings.monitor.idle_timeout)
         transactions = sum(summary.totals.transactions for summary in traffic)
-        elapsed_ms = min(max(now_ms - (state.stepped_at_ms or now_ms), 0), DAY)
+        elapsed_ms = paid_ms(state.stepped_at_ms, now_ms)
         state.stepped_at_ms = now_ms
         income = settings.labels.budget.income(transactions, elapsed_ms)
         state.savings.book(income, transactions, sum(summary.labels_bought for summary in traffic))

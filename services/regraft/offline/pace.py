@@ -15,7 +15,7 @@ BATCH_SHARE, BATCH_BOUNDS = 1 / 1500, (16, 400)
 MOST_BATCHES = 8
 PROMISING_BELIEF, SETTLED_LABELS = 0.1, 60
 DAILY_PAY = DAY // 3
-"""The cores earn at most a day's budget at a time, lest an outage be paid for."""
+"""Well within the longest gap that `paid_ms` pays for."""
 
 
 class Pace:

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from regraft.arrays import Bools, Floats, Ints
-from regraft.durations import DAY
+from regraft.durations import paid_ms
 from regraft.estimation.audit import AuditWeights
 from regraft.estimation.draws import draws
 from regraft.estimation.evidence import AUDIT
@@ -80,7 +80,7 @@ class Scorer:
         leaves = model.tree.ids[decisions.tree_place].astype(np.int64)
         weights = self._audit.of(matrix, decisions, self._sampler.plan)
         scene = Scene(batch.columns, decisions, leaves, weights, eligible)
-        elapsed_ms = min(max(now_ms - (self._scored_at_ms or now_ms), 0), DAY)
+        elapsed_ms = paid_ms(self._scored_at_ms, now_ms)
         self._scored_at_ms = now_ms
         chances, leads = self._sampler.chances(scene, self._shadows, now_ms, elapsed_ms, portion)
         chances[paid] = 1

@@ -12,10 +12,9 @@ UPDATER = "updater"
 MAX_REMEMBERED = 256
 
 
-def closed(version: ModelVersion, because: str) -> ModelVersion:
-    trial = version.change.evidence.partition(" It waits because")[0]
-    change = replace(version.change, evidence=f"Closed because {because}. {trial}")
-    return replace(version, status="closed", change=change)
+def _findings(version: ModelVersion) -> str:
+    """Its evidence, without the reason for which it waits."""
+    return version.change.evidence.partition(" It waits because")[0]
 
 
 @dataclass
@@ -70,7 +69,8 @@ class Lineage:
                     self._hold(subject, version.model)
 
     def close(self, version: ModelVersion, because: str) -> None:
-        self.written.append(closed(version, because))
+        change = replace(version.change, evidence=f"Closed because {because}. {_findings(version)}")
+        self.written.append(replace(version, status="closed", change=change))
 
     def stop_waiting(self, subject: int, because: str) -> None:
         if subject in self.waiting:
@@ -123,8 +123,7 @@ class Lineage:
         if subject < 0:
             self.approved_flags[subject] = waiting.change.extra_flagged or 0
         evidence = f"Approved as version {waiting.version}. {command.reason}".strip()
-        trial = waiting.change.evidence.partition(" It waits because")[0]
-        change = replace(waiting.change, evidence=f"{trial} {evidence}")
+        change = replace(waiting.change, evidence=f"{_findings(waiting)} {evidence}")
         self.write("live", self._onto_live(subject, waiting.model), change, command.author)
         return None
 

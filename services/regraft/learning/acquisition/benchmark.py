@@ -7,16 +7,14 @@ from typing import Self
 import numpy as np
 
 from regraft.arrays import Floats
-from regraft.learning.boosting import fit_boosted
+from regraft.learning.boosting import fit_boosted, most_rows
 from regraft.learning.sampling import part, thinned
 from regraft.model.base import Ensemble
 from regraft.model.features import Feature
 from regraft.model.history import Examples
 
 FOLDS = 3
-FIT_CELLS = 4_000_000
-FIT_ROWS = (8000, 30_000)
-"""The fewest and the most. A wide table gets fewer."""
+FIT_ROWS = 30_000
 SHUFFLED_ROWS = 10_000
 
 
@@ -48,7 +46,7 @@ class Benchmark:
 
 
 def fit_benchmark(features: Sequence[Feature], examples: Examples, seed: int) -> Ensemble:
-    rows = int(np.clip(FIT_CELLS // len(features), *FIT_ROWS))
+    rows = min(most_rows(features), FIT_ROWS)
     return fit_boosted(features, thinned(examples, rows, seed), seed)
 
 
