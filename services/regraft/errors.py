@@ -3,3 +3,7 @@
 
 class RegraftError(Exception):
     """Bad input or a bad set-up. The message names the cause and, where there is one, the fix."""
+
+
+class Fenced(RegraftError):  # noqa: N818
+    """Another process has taken this one's place."""

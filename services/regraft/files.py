@@ -10,6 +10,8 @@ from pathlib import Path
 
 from regraft.errors import RegraftError
 
+DRAFT_PREFIX = ".regraft-"
+
 
 def check_destination(path: Path, *inputs: Path | None, endings: Collection[str] = ()) -> None:
     """Raises now what writing would raise later, or if it would overwrite one of `inputs`."""
@@ -49,7 +51,7 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
     A link is followed. The file keeps its mode or, if `private`, is for its owner alone.
     """
     target = path.resolve()
-    draft = target.with_name(f".regraft-{secrets.token_hex(8)}")
+    draft = target.with_name(f"{DRAFT_PREFIX}{secrets.token_hex(8)}")
     draft.touch(0o600 if private else 0o666, exist_ok=False)
     try:
         if target.exists() and not private:

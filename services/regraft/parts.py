@@ -15,11 +15,10 @@ from multiprocessing import resource_tracker
 from multiprocessing.process import BaseProcess
 from typing import cast
 
-from regraft.errors import RegraftError
+from regraft.errors import Fenced, RegraftError
 from regraft.metrics import PARTS
 from regraft.settings import Settings
 from regraft.streaming.health import Health, health_endpoint
-from regraft.streaming.outbox import Fenced
 
 __all__ = ["PARTS", "Parts", "log_to_stderr", "run_part", "service_of", "started", "stop_signal"]
 

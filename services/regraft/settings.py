@@ -252,6 +252,14 @@ class ConsoleSettings(Section):
     """The most open label requests. Past it, those that would be served last are dropped."""
 
 
+class DecisionLogSettings(Section):
+    location: str | None = None
+    """The folder that holds the log. By default `regraft-decisions` in the working folder, with
+    `kafka.prefix` in place of `regraft`."""
+    retention: Duration = 120 * DAY
+    """How long a decision is kept after it was made. Allow for your slowest chargebacks."""
+
+
 class Settings(Section):
     kafka: KafkaSettings = KafkaSettings()
     registry: RegistrySettings = RegistrySettings()
@@ -260,6 +268,7 @@ class Settings(Section):
     monitor: MonitorSettings = MonitorSettings()
     repairs: RepairSettings = RepairSettings()
     console: ConsoleSettings = ConsoleSettings()
+    decision_log: DecisionLogSettings = DecisionLogSettings()
     health: HealthSettings = HealthSettings()
     secret: SecretStr | None = None
     """Keys the hash of cards and the draw of audits. The same for every scorer."""

@@ -2,11 +2,10 @@
 
 import pytest
 
-from regraft.errors import RegraftError
+from regraft.errors import Fenced, RegraftError
 from regraft.messages import Label, LabelRequest, ModelVersion, WindowReport
 from regraft.streaming.commands import NoAnswer, submit
 from regraft.streaming.formats.chunks import ModelRef
-from regraft.streaming.outbox import Fenced
 from regraft.streaming.reader import read
 from regraft.streaming.sender import Sender
 from regraft.streaming.versions import live_version

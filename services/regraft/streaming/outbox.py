@@ -14,7 +14,6 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
-from regraft.errors import RegraftError
 from regraft.streaming.addressing import ANY_PARTITION, Outgoing
 from regraft.streaming.cluster import Cluster, KafkaUnavailable, Place
 
@@ -27,10 +26,6 @@ _FENCING = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED)
 
 class Aborted(KafkaUnavailable):
     """Nothing of the batch counts, and the outbox can be used again."""
-
-
-class Fenced(RegraftError):  # noqa: N818
-    """Another process has taken this one's place."""
 
 
 class Outbox(ABC):

@@ -11,7 +11,7 @@ from confluent_kafka import KafkaException
 from regraft import metrics
 from regraft.core import Core
 from regraft.durations import wall_ms
-from regraft.errors import RegraftError
+from regraft.errors import Fenced, RegraftError
 from regraft.messages import Command, CommandResult, Message, ModelVersion
 from regraft.settings import Settings
 from regraft.streaming.addressing import Addresser
@@ -23,7 +23,6 @@ from regraft.streaming.incidents import report_refusal
 from regraft.streaming.lookout import report_lag, watched
 from regraft.streaming.offsets import committed_offsets
 from regraft.streaming.outbox import (
-    Fenced,
     Offsets,
     Outbox,
     PlainOutbox,

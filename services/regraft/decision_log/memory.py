@@ -1,0 +1,68 @@
+"""A decision log in memory, for the backtest."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import polars as pl
+
+from regraft.decision_log.block import Block
+from regraft.decision_log.log import DecisionLog, Extent, Period, Query
+from regraft.decision_log.rows import schema_of, to_rows
+
+PIECE_ROWS = 50_000
+"""Smaller pieces are joined, as a query costs something for each."""
+
+
+@dataclass(frozen=True)
+class _Piece:
+    rows: pl.DataFrame
+    first_time_ms: int
+    last_time_ms: int
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> Self:
+        times_ms = rows["time_ms"].to_numpy()
+        return cls(rows, int(times_ms.min()), int(times_ms.max()))
+
+
+class MemoryLog(DecisionLog):
+    """For one thread. Its clock is the time of the latest block."""
+
+    def __init__(self, retention_ms: int) -> None:
+        self._retention_ms = retention_ms
+        self._pieces: list[_Piece] = []
+        self._blocks: list[Block] = []
+        self._block_rows = 0
+        self._now_ms: int | None = None
+
+    def add(self, block: Block) -> None:
+        """The block's arrays must not change afterwards."""
+        self._blocks.append(block)
+        self._block_rows += len(block)
+        self._now_ms = block.decided_at_ms
+        if self._block_rows >= PIECE_ROWS:
+            self._settle()
+
+    def extent(self) -> Extent:
+        self._settle()
+        first_ms = self._pieces[0].rows["decided_at_ms"][0] if self._pieces else None
+        return Extent(sum(piece.rows.height for piece in self._pieces), first_ms, self._now_ms)
+
+    def query(
+        self, query: Query, start_ms: int | None = None, end_ms: int | None = None
+    ) -> pl.DataFrame:
+        self._settle()
+        period = Period(start_ms, end_ms)
+        empty = schema_of(name for piece in self._pieces for name in piece.rows.columns).to_frame()
+        inside = [p.rows for p in self._pieces if period.meets(p.first_time_ms, p.last_time_ms)]
+        return query(period.of(pl.concat([empty, *inside], how="diagonal").lazy())).collect()
+
+    def _settle(self) -> None:
+        if not self._block_rows:
+            return
+        rows, oldest_ms = to_rows(self._blocks), self._blocks[-1].decided_at_ms - self._retention_ms
+        self._blocks, self._block_rows = [], 0
+        self._pieces = [p for p in self._pieces if p.rows["decided_at_ms"][-1] >= oldest_ms]
+        if self._pieces and self._pieces[-1].rows.height < PIECE_ROWS:
+            rows = pl.concat([self._pieces.pop().rows, rows], how="diagonal").rechunk()
+        self._pieces.append(_Piece.of(rows))

@@ -1,0 +1,39 @@
+"""The scorer's last step: what it decided, and on what features, as a block for the log."""
+
+import numpy as np
+
+from regraft.arrays import Ints
+from regraft.decision_log.block import Block
+from regraft.model.batch import Batch
+from regraft.model.columns import Categories
+from regraft.model.features import encode
+from regraft.model.model import Model
+from regraft.scorer.core import Scored
+
+
+def block_of(
+    batch: Batch, scored: Scored, model: Model, now_ms: int, offsets: Ints | None = None
+) -> Block:
+    """Copies nothing. `offsets` are those of the input messages, if it came from Kafka."""
+    decided, columns = scored.decisions, batch.columns
+    return Block(
+        scored.version,
+        now_ms,
+        batch.ids,
+        facts={
+            "time_ms": batch.times_ms,
+            "probability": decided.probability,
+            "expected_benefit": decided.expected_benefit,
+            "flagged": decided.flagged,
+            "leaf": decided.leaf,
+            "amount": decided.amounts,
+            "source_partition": batch.partitions,
+            "source_offset": np.full(len(batch), -1) if offsets is None else offsets,
+        },
+        numbers={f.name: place for place, f in enumerate(model.features) if f.kind == "number"},
+        by_feature=encode(model.features, columns).T,
+        categories={
+            name: column for name in model.kinds if isinstance(column := columns[name], Categories)
+        },
+        entities={},
+    )
