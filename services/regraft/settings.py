@@ -18,6 +18,7 @@ from regraft.configuration import read_settings
 from regraft.durations import DAY, HOUR, MINUTE, SECOND, parse_duration
 from regraft.errors import RegraftError
 from regraft.model.money import Money
+from regraft.profiles import Key
 
 
 def _milliseconds(value: object, info: ValidationInfo) -> object:
@@ -274,6 +275,10 @@ class Settings(Section):
     """Keys the hash of cards and the draw of audits. The same for every scorer."""
     seed: int = 0
     """Seeds all that is random."""
+
+    @property
+    def profile_key(self) -> Key:
+        return Key.of(self.secret.get_secret_value() if self.secret else "")
 
     def check_secret(self) -> None:
         """Only what scores needs the secret, so that it need not reach every operator's machine."""

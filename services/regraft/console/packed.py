@@ -25,14 +25,18 @@ class PackedRequest(NamedTuple):
     def of(cls, request: LabelRequest) -> "PackedRequest":
         numbers, categories = request.transaction.numbers, request.transaction.categories
         features = [*numbers.values()], [*categories.values()]
-        values = pickle.dumps((_plain_values(request), request.transaction.time_ms, features))
+        profiled = request.transaction.entities, request.transaction.amount
+        time_ms = request.transaction.time_ms
+        values = pickle.dumps((_plain_values(request), time_ms, features, profiled))
         names = _shared((tuple(numbers), tuple(categories)))
         return cls(request.priority, request.requested_at_ms, names, values)
 
     def unpacked(self) -> LabelRequest:
-        plain, time_ms, features = pickle.loads(self.values)
-        named = (dict(zip(*each, strict=True)) for each in zip(self.names, features, strict=True))
-        transaction = Transaction(time_ms, *named)
+        plain, time_ms, features, profiled = pickle.loads(self.values)
+        numbers, categories = (
+            dict(zip(*each, strict=True)) for each in zip(self.names, features, strict=True)
+        )
+        transaction = Transaction(time_ms, numbers, categories, *profiled)
         return LabelRequest(transaction=transaction, **dict(zip(_PLAIN, plain, strict=True)))
 
 

@@ -32,6 +32,10 @@ class Transaction:
     """The features that are numbers, by name."""
     categories: dict[str, str]
     """The features that are categories, by name."""
+    entities: dict[str, int] = field(default_factory=dict)
+    """The keyed hash of its card, merchant and so on, by name. Their profiles learn its label."""
+    amount: Amount = 0.0
+    """The money at risk, for those profiles."""
 
 
 @dataclass(frozen=True)

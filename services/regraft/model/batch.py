@@ -14,10 +14,12 @@ class Batch:
     times_ms: Ints
     partitions: Codes
     columns: Columns
-    """Every feature of the model, in its kind. One that the input lacks is all missing."""
+    """Each of the model's inputs, in its kind. One that the input lacks is all missing."""
     shown: dict[str, Texts] = field(default_factory=dict)
     """The fields listed for display, as text. Empty where missing."""
     cards: Texts | None = None
+    entities: dict[str, Texts] = field(default_factory=dict)
+    """Besides the card, by their names in the model. Empty where missing, as cards are."""
 
     def __len__(self) -> int:
         return len(self.ids)

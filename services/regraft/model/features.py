@@ -20,6 +20,8 @@ class Feature:
     kind: Kind = "number"
     categories: tuple[str, ...] = ()
     """The known categories, commonest first. A category's code is its place here."""
+    derived: bool = False
+    """Whether Regraft works it out, from profiles or the time, so that no input holds it."""
 
     @property
     def unseen(self) -> int:

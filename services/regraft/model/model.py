@@ -20,6 +20,8 @@ from regraft.model.policy import Policy
 from regraft.model.rules import Rule, RuleSet
 from regraft.model.tree import Tree
 from regraft.model.walk import NO_AMOUNT, at_risk, score
+from regraft.profiles import Entity, Warm
+from regraft.profiles.measures import derivable
 
 CHUNK_CELLS, FEWEST_CHUNKED_ROWS = 2**19, 2**16
 MAX_THREADS = 8
@@ -91,6 +93,22 @@ class Model:
     """Figures measured on the holdout at training."""
     level: float = 1.0
     """A further factor on the odds of every leaf, for fraud that rises or falls everywhere."""
+    entities: tuple[Entity, ...] = ()
+    """Those whose profiles give its derived features."""
+    warm: Warm | None = None
+
+    @cached_property
+    def inputs(self) -> tuple[Feature, ...]:
+        """The features that a message or a table must hold."""
+        return tuple(feature for feature in self.features if not feature.derived)
+
+    @cached_property
+    def derived(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features if feature.derived)
+
+    @cached_property
+    def input_kinds(self) -> dict[str, Kind]:
+        return {feature.name: feature.kind for feature in self.inputs}
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:
@@ -145,6 +163,12 @@ class Model:
     def amounts(self, matrix: Floats) -> Floats:
         """The money at risk in each transaction. A refund puts none at risk."""
         return at_risk(matrix.T, self._amount_place, float(self.typical_amount))
+
+    def amounts_in(self, columns: Columns, rows: int) -> Floats:
+        """As `amounts`, before there is a matrix."""
+        if self.amount is None:
+            return np.zeros(rows)
+        return at_risk(np.array([columns[self.amount]], float), 0, float(self.typical_amount))
 
     def decide(self, columns: Columns, matrix: Floats | None = None) -> Decisions:
         """`matrix` saves encoding the columns again, for a caller that has done so."""
@@ -212,5 +236,9 @@ class Model:
             raise ValueError("a cost or a graft's rate is out of range")
         if not 0 < self.level < np.inf:
             raise ValueError("its level is out of range")
+        if strange := set(self.derived) - derivable(self.entities):
+            raise ValueError(f"it has features that no profile gives: {strange}")
+        if self.warm is not None:
+            self.warm.check()
         if unknown := (self._grafts.rules.features | {self.amount}) - {None, *self.kinds}:
             raise ValueError(f"it names fields that are not features: {unknown}")

@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -14,15 +15,17 @@ from regraft.estimation.clock import EventTimeMeter
 from regraft.estimation.draws import draws
 from regraft.estimation.labelled import AUDIT
 from regraft.estimation.reference import Reference
-from regraft.messages import LabelRequest, ModelVersion, SamplingPlan, Traffic, Transaction
+from regraft.messages import Label, LabelRequest, ModelVersion, SamplingPlan, Traffic, Transaction
 from regraft.messages.labels import Reason
 from regraft.model.batch import Batch
-from regraft.model.columns import Categories
+from regraft.model.columns import Categories, Columns
 from regraft.model.features import encode, respelt
 from regraft.model.model import Decisions, Model
+from regraft.profiles import CARD, Payments, Profiles
 from regraft.scorer.sampler import Sampler, Scene
 from regraft.scorer.summary import summarise
 from regraft.scorer.traffic_sample import TrafficSample
+from regraft.scorer.verdicts import outcomes_of
 from regraft.settings import Settings
 
 
@@ -34,11 +37,20 @@ class Scored:
     messages: list[Traffic | LabelRequest]
     id_hashes: Floats
     """From 0 to 1."""
+    columns: Columns
+    """Every feature as it was decided on, derived ones included."""
+    matrix: Floats
+    """The same, encoded."""
+    entities: dict[str, Ints]
+    """The keyed hashes of each entity in the batch, by name. 0 is missing."""
+    changes: dict[str, Payments]
+    """What the batch added to each of the model's entities' profiles."""
 
 
 class Scorer:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, profiles: Profiles | None = None) -> None:
+        self._settings, self._key = settings, settings.profile_key
+        self.profiles = profiles or Profiles()
         self._secret = settings.secret.get_secret_value().encode() if settings.secret else b""
         digest = hmac.digest(self._secret, f"draws {settings.seed}".encode(), hashlib.sha256)
         self._draw_key = int.from_bytes(digest[:8])
@@ -58,10 +70,22 @@ class Scorer:
                 self._reference, self._audit = _prepared(model)
             self.live = message
 
+    def learn(self, labels: Sequence[Label]) -> None:
+        """Their payments' profiles know the outcomes from the next batch. Repeats do no harm."""
+        for name, outcomes in outcomes_of(labels).items():
+            self.profiles.outcomes(name).learn(outcomes)
+
     def score(self, batch: Batch, now_ms: int, portion: float = 1.0) -> Scored:
         """Needs a live model and a transaction. `portion` is this scorer's share of partitions."""
         assert self.live is not None
         model, version = self.live.model, self.live.version
+        named = batch.entities if batch.cards is None else {CARD: batch.cards, **batch.entities}
+        hashes, changes = {name: self._key.hashes(texts) for name, texts in named.items()}, {}
+        if model.entities:
+            amounts = model.amounts_in(batch.columns, len(batch))
+            seen = self.profiles.observe(model.entities, hashes, batch.times_ms, amounts, now_ms)
+            derived = {name: seen.columns[name] for name in model.derived}
+            batch, changes = replace(batch, columns={**batch.columns, **derived}), seen.changes
         matrix = encode(model.features, batch.columns)
         decisions = model.decide(batch.columns, matrix)
         batch = replace(batch, columns=respelt(model.features, batch.columns))
@@ -100,7 +124,7 @@ class Scorer:
             for row, transaction_id, transaction, shown, card in zip(
                 rows.tolist(),
                 batch.ids[rows].tolist(),
-                _transactions(batch, model, matrix, rows),
+                _transactions(batch, model, matrix, hashes, decisions.amounts, rows),
                 _shown(batch, rows),
                 self._cards(batch, rows),
                 strict=True,
@@ -110,7 +134,10 @@ class Scorer:
         summaries = summarise(batch, matrix, decisions, bought, self._reference, version, windows)
         sample = self._sample.of(batch, model, decisions, drawn, elapsed_ms * portion)
         summaries[0].sample.extend(sample)
-        return Scored(version, decisions, requested, [*summaries, *requests], drawn)
+        messages: list[Traffic | LabelRequest] = [*summaries, *requests]
+        return Scored(
+            version, decisions, requested, messages, drawn, batch.columns, matrix, hashes, changes
+        )
 
     def _event_ms(self, batch: Batch) -> float:
         """The event time that the batch adds, by a few dozen of each partition's times."""
@@ -144,7 +171,10 @@ def _reason(paid: bool, lead: int) -> Reason:
     return "flagged" if paid else "audit" if lead == AUDIT else "follow_up"
 
 
-def _transactions(batch: Batch, model: Model, matrix: Floats, rows: Ints) -> list[Transaction]:
+def _transactions(
+    batch: Batch, model: Model, matrix: Floats, hashes: dict[str, Ints], amounts: Floats, rows: Ints
+) -> list[Transaction]:
+    entities = {name: own[rows].tolist() for name, own in hashes.items()}
     is_number = [kind == "number" for kind in model.kinds.values()]
     number_names = [name for name, kind in model.kinds.items() if kind == "number"]
     numbers = matrix[rows][:, is_number].tolist()
@@ -162,8 +192,12 @@ def _transactions(batch: Batch, model: Model, matrix: Floats, rows: Ints) -> lis
                 for name, texts in categories.items()
                 if (text := texts[index]) is not None
             },
+            {name: own[index] for name, own in entities.items() if own[index]},
+            amount,
         )
-        for index, time_ms in enumerate(batch.times_ms[rows].tolist())
+        for index, (time_ms, amount) in enumerate(
+            zip(batch.times_ms[rows].tolist(), amounts[rows].tolist(), strict=True)
+        )
     ]
 
 

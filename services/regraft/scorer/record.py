@@ -6,7 +6,6 @@ from regraft.arrays import Ints
 from regraft.decision_log.block import Block
 from regraft.model.batch import Batch
 from regraft.model.columns import Categories
-from regraft.model.features import encode
 from regraft.model.model import Model
 from regraft.scorer.core import Scored
 
@@ -15,7 +14,7 @@ def block_of(
     batch: Batch, scored: Scored, model: Model, now_ms: int, offsets: Ints | None = None
 ) -> Block:
     """Copies nothing. `offsets` are those of the input messages, if it came from Kafka."""
-    decided, columns = scored.decisions, batch.columns
+    decided, columns = scored.decisions, scored.columns
     return Block(
         scored.version,
         now_ms,
@@ -31,9 +30,9 @@ def block_of(
             "source_offset": np.full(len(batch), -1) if offsets is None else offsets,
         },
         numbers={f.name: place for place, f in enumerate(model.features) if f.kind == "number"},
-        by_feature=encode(model.features, columns).T,
+        by_feature=scored.matrix.T,
         categories={
             name: column for name in model.kinds if isinstance(column := columns[name], Categories)
         },
-        entities={},
+        entities=scored.entities,
     )
