@@ -103,6 +103,14 @@ services:
       <<: *patience
       test: [CMD, python, -c, *fetch, "http://127.0.0.1:9104/readyz"]
 
+  recorder:
+    <<: *regraft
+    command: [regraft, run, recorder]
+    volumes: [decisions:/data]
+    healthcheck:
+      <<: *patience
+      test: [CMD, python, -c, *fetch, "http://127.0.0.1:9105/readyz"]
+
   # Trains and publishes the first model, then plays the payments and an operator.
   feed:
     <<: *regraft
@@ -142,5 +150,6 @@ services:
 volumes:
   kafka:
   console:
+  decisions:
   prometheus:
   grafana:

@@ -241,9 +241,9 @@ def _health_numbers() -> list[Panel]:
     return [
         number(
             "Parts running",
-            "Of scorer, monitor, updater and console.",
+            "Of scorer, monitor, updater, console and recorder.",
             f"count(count by (part) ({alive}))",
-            steps=[(None, "red"), (4, "green")],
+            steps=[(None, "red"), (5, "green")],
         ),
         number(
             "Concerns",

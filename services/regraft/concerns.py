@@ -28,6 +28,7 @@ KINDS = {
     "StateUnknown": Kind("ticket", "10m", "The state is unknown"),
     "PartStopped": Kind("ticket", "4m", "A part is not working"),
     "StateLost": Kind("ticket", "0s", "A part has lost its state"),
+    "DecisionLogDamaged": Kind("ticket", "0s", "The decision log is damaged"),
     "ScorersOnAnotherModel": Kind("ticket", "5m", "Scorers do not use the live version"),
     "ModelRefused": Kind("ticket", "0s", "A model was refused"),
     "FlagsFell": Kind("ticket", "30m", "Far fewer transactions are flagged than usual"),

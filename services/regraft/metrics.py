@@ -34,7 +34,7 @@ from regraft.messages import (
 from regraft.messages.labels import Reason, Verdict
 from regraft.messages.models import ChangeKind, Status
 
-PARTS = ("scorer", "monitor", "updater", "console")
+PARTS = ("scorer", "monitor", "updater", "console", "recorder")
 RANKS = 5
 """How many suspicious leaves and cases have series of their own."""
 
@@ -115,6 +115,15 @@ QUEUE_DROPPED = _counter("queue_dropped", "Requests lost, `expired` or by `overf
 ANSWER_SECONDS = _seconds("queue_answer", "From a request to its answer.", buckets=_HUMAN_SECONDS)
 SIGN_INS = _counter("sign_ins", "Sign-ins: `accepted`, `refused` or `throttled`.", "outcome")
 VERSIONS_WAITING = _gauge("versions_waiting", "Repairs that wait for approval.")
+
+# The recorder sets these.
+LOGGED = _counter("logged_decisions", "Decisions written to the decision log.")
+LOG_DECISIONS = _gauge("log_decisions", "The decisions that the log holds.")
+LOG_BYTES = _gauge("log_bytes", "The size of the log's Parquet files.")
+LOG_COMPLETE_UNTIL = _gauge(
+    "log_complete_until_timestamp_seconds",
+    "No decision from before this is still on its way to the log. 0 until it first catches up.",
+)
 
 # `observe` sets the rest.
 TRANSACTIONS = _counter("transactions", "Transactions decided.")

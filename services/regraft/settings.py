@@ -110,6 +110,8 @@ class HealthSettings(Section):
     """The updater's port."""
     console: Port = 9104
     """The port for the console's health and metrics, not for its pages."""
+    recorder: Port = 9105
+    """The recorder's port."""
 
 
 class RegistrySettings(Section):

@@ -42,7 +42,7 @@ class Situation:
         return sorted({each.model_version for each in self.running("scorer") if each.model_version})
 
     def concerns(self) -> list[Concern]:
-        """None only on the word of all four parts, a recent report and a recent label."""
+        """None only on the word of every part, a recent report and a recent label."""
         return by_urgency(
             [
                 *of_missing_topics(self.missing_topics),
@@ -74,7 +74,7 @@ class Situation:
             yield Concern("ScorersOnAnotherModel", detail)
 
     def _of_other_parts(self) -> Iterator[Concern]:
-        for part in ("monitor", "updater", "console"):
+        for part in ("monitor", "updater", "console", "recorder"):
             if not (running := self.running(part)):
                 yield Concern("PartStopped", self._absence(part), part)
             elif all(each.unready_because for each in running):

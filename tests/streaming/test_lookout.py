@@ -32,7 +32,7 @@ from tests.support.kafka_payments import collect, decided_ids, feed, once_each, 
 
 def test_a_stopped_scorer_is_on_the_one_list_that_all_three_show(settings, cluster):
     publish(cluster)
-    with running(settings, "monitor", "updater"), Console(settings) as console:
+    with running(settings, "monitor", "updater", "recorder"), Console(settings) as console:
         headers = {"Authorization": f"Bearer {console.token('ana', 'operator')}"}
 
         def on_the_console():
@@ -79,7 +79,7 @@ def test_wrong_amounts_times_and_ids_are_each_reported(settings, cluster):
 
 @pytest.mark.usefixtures("kafka_tools")
 def test_without_its_only_broker_every_part_is_unready_and_none_stops_the_scorer():
-    ports = dict(zip(PARTS, free_ports(4), strict=True))
+    ports = dict(zip(PARTS, free_ports(len(PARTS)), strict=True))
 
     def get(part, path):
         try:

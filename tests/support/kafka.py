@@ -1,6 +1,7 @@
 """Deployments of their own on the tests' Kafka, and parts that run in them."""
 
 import json
+import tempfile
 import threading
 import time
 import uuid
@@ -17,6 +18,8 @@ from regraft.streaming.cluster import Cluster
 from regraft.streaming.health import Health
 from regraft.streaming.topics import create_input_topic, ensure_topics
 
+_LOGS = tempfile.TemporaryDirectory(prefix="regraft-logs-")
+
 
 def fresh_settings(brokers, **sections):
     """Settings that share no topic, group or port with any others."""
@@ -26,6 +29,7 @@ def fresh_settings(brokers, **sections):
         "input": {"topic": f"{prefix}.transactions"},
         "health": dict.fromkeys(PARTS, 0),
         "console": {"port": 0},
+        "decision_log": {"location": f"{_LOGS.name}/{prefix}"},
     }
     merged = {name: values | sections.get(name, {}) for name, values in own.items()}
     return Settings.model_validate(sections | merged)

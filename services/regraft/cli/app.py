@@ -30,7 +30,7 @@ COMMANDS = {
     "init": ("init:init", "Propose a regraft.toml from a topic."),
     "doctor": ("doctor:doctor", "Check a set-up and name the fixes."),
     "status": ("status:status", "Report on a running system."),
-    "run": ("run:run", "Run one part, or all four."),
+    "run": ("run:run", "Run one part, or all five."),
     "replay": ("replay:replay", "Send a file to the input topic."),
     "model show": ("model_show:show", "Describe a model."),
     "model import": ("model_import:import_", "Make a model from a LightGBM or XGBoost file."),

@@ -11,17 +11,17 @@ from regraft.streaming.topics import ensure_topics
 
 
 def run(
-    part: Literal["scorer", "monitor", "updater", "console"] | None = None,
+    part: Literal["scorer", "monitor", "updater", "console", "recorder"] | None = None,
     *,
     port: int | None = None,
     config: Config = None,
 ) -> None:
-    """Run one part, or all four, until Ctrl-C or SIGTERM.
+    """Run one part, or all five, until Ctrl-C or SIGTERM.
 
     Parameters
     ----------
     part
-        With none, each of the four runs in a child process.
+        With none, each of the five runs in a child process.
     port
         The part's port for /healthz, /readyz and /metrics. 0 takes any free one.
     """

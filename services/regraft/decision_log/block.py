@@ -1,8 +1,8 @@
 """A batch's decisions as columns, the form in which a scorer hands them to the log."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,19 +43,8 @@ class Block:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, rows: slice) -> Self:
-        return replace(
-            self,
-            ids=self.ids[rows],
-            facts={name: values[rows] for name, values in self.facts.items()},
-            by_feature=self.by_feature[:, rows],
-            categories={name: _used(column[rows]) for name, column in self.categories.items()},
-            entities={name: hashes[rows] for name, hashes in self.entities.items()},
-        )
-
-
-def _used(column: Categories) -> Categories:
-    """Without the names that no row has, so that a part of a block is smaller than the whole."""
-    used = np.unique(column.codes[column.codes >= 0])
-    codes = np.where(column.codes < 0, -1, np.searchsorted(used, column.codes))
-    return Categories(codes.astype(np.int32), [column.names[code] for code in used.tolist()])
+    @property
+    def cells(self) -> int:
+        """About how many values it holds."""
+        columns = (self.facts, self.numbers, self.categories, self.entities)
+        return len(self) * sum(map(len, columns))

@@ -23,6 +23,7 @@ class LogFile(_Frozen):
     name: str = Field(pattern=FILE_PATTERN)
     rows: int
     columns: int
+    bytes: int
     first_time_ms: int
     last_time_ms: int
     first_decided_at_ms: int

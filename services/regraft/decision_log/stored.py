@@ -9,13 +9,17 @@ from regraft.decision_log import manifest
 from regraft.decision_log.folder import Folder, LocalFolder
 from regraft.decision_log.log import DecisionLog, Extent, Period, Query
 from regraft.decision_log.manifest import LogFile, Manifest
-from regraft.decision_log.rows import schema_of
+from regraft.decision_log.rows import FIXED, schema_of
 from regraft.errors import RegraftError
 from regraft.settings import Settings
 
 ATTEMPTS = 5
 UNREADABLE = (OSError, pl.exceptions.ComputeError)
 """What Polars raises for a file that is missing or damaged."""
+
+
+class Unreadable(RegraftError):  # noqa: N818
+    """A file that the manifest names is missing, damaged or forbidden."""
 
 
 def folder_of(settings: Settings) -> Folder:
@@ -36,6 +40,19 @@ def scan(folder: Folder, files: Iterable[LogFile], columns: Iterable[str]) -> pl
         storage_options=folder.options,
         credential_provider=None,
     )
+
+
+def unreadable(folder: Folder, files: Iterable[LogFile]) -> Unreadable:
+    """Polars does not always say which of several files it failed on."""
+    for file in files:
+        try:
+            scan(folder, [file], FIXED).collect()
+        except UNREADABLE:
+            return Unreadable(
+                f"cannot read {file.name} in {folder.location}. Check its permissions, or restore "
+                "it. Failing that, delete it and restart the recorder, which notes the gap."
+            )
+    return Unreadable(f"cannot read the decision log in {folder.location}.")
 
 
 class StoredLog(DecisionLog):
@@ -59,9 +76,7 @@ class StoredLog(DecisionLog):
             except UNREADABLE as error:
                 # Compaction may have replaced a file since the manifest was read.
                 if set(files) <= set((listed := self._manifest()).files):
-                    raise RegraftError(
-                        f"cannot read the decision log in {self.location}: {error}"
-                    ) from error
+                    raise unreadable(self._folder, files) from error
         raise RegraftError(f"the decision log in {self.location} changed too fast to be read")
 
     def _manifest(self) -> Manifest:

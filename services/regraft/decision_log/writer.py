@@ -19,7 +19,7 @@ from regraft.decision_log import manifest
 from regraft.decision_log.log import Gap
 from regraft.decision_log.manifest import FILE_PATTERN, LogFile, Manifest, Progress
 from regraft.decision_log.rows import FIXED
-from regraft.decision_log.stored import UNREADABLE, folder_of, scan
+from regraft.decision_log.stored import UNREADABLE, folder_of, scan, unreadable
 from regraft.durations import DAY
 from regraft.errors import Fenced, RegraftError
 from regraft.files import DRAFT_PREFIX
@@ -35,7 +35,7 @@ about five times, however often decisions are appended."""
 
 
 class LogWriter:
-    """Making one fences any other. After an exception, make a new one."""
+    """Making one fences any other. After any exception but `Unreadable`, make a new one."""
 
     def __init__(self, settings: Settings) -> None:
         self._folder, self._retention_ms = folder_of(settings), settings.decision_log.retention
@@ -46,12 +46,11 @@ class LogWriter:
             self.manifest = manifest.parse(found.data, self.location, settings.kafka.prefix)
         elif any(re.match(FILE_PATTERN, name) for name in names):
             raise RegraftError(
-                f"the decision log in {self.location} has lost its {manifest.NAME}. Restore it, or "
-                "move the folder aside and the recorder starts a new log from what Kafka holds."
+                f"the decision log in {self.location} has lost its {manifest.NAME}. Restore the "
+                "whole folder, or move it aside and the recorder starts anew from what Kafka has."
             )
         else:
             self.manifest = Manifest(deployment=settings.kafka.prefix)
-        self.is_new = found is None
         self._tag = found.tag if found else None
         self._commit(writer=secrets.token_hex(8))
         for name in set(names) - {file.name for file in self.manifest.files}:
@@ -89,6 +88,14 @@ class LogWriter:
                 gaps=tuple(gap for gap in listed.gaps if gap.end_ms >= first_ms),
             )
 
+    def forget_missing(self) -> int:
+        """Makes a gap of each file that something else has deleted. Returns the decisions lost."""
+        present = set(self._folder.names())
+        if missing := [file for file in self.manifest.files if file.name not in present]:
+            gaps = [Gap(file.first_decided_at_ms, file.last_decided_at_ms) for file in missing]
+            self._replace(missing, [], gaps=(*self.manifest.gaps, *gaps))
+        return sum(file.rows for file in missing)
+
     def compact(self, now_ms: int) -> bool:
         """Joins one set of small files, so that appending never waits long. False if none was."""
         if not (files := _due(self.manifest.files, now_ms)):
@@ -96,7 +103,7 @@ class LogWriter:
         try:
             rows = scan(self._folder, files, self.manifest.columns).collect()
         except UNREADABLE as error:
-            raise Unreadable(f"cannot compact the decision log: {error}") from error
+            raise unreadable(self._folder, files) from error
         used = [each for each in rows if each.name in FIXED or each.null_count() < rows.height]
         self._replace(files, [self._write(pl.DataFrame(used))])
         return True
@@ -104,17 +111,18 @@ class LogWriter:
     def _write(self, rows: pl.DataFrame) -> LogFile:
         times_ms, decided_ms = rows["time_ms"].to_numpy(), rows["decided_at_ms"].to_numpy()
         day = date(1970, 1, 1) + timedelta(int(decided_ms[0] // DAY))
+        buffer = io.BytesIO()
+        rows.sort("id").write_parquet(buffer, compression_level=1, row_group_size=GROUP_ROWS)
         file = LogFile(
             name=f"day={day}/decisions-{secrets.token_hex(8)}.parquet",
             rows=rows.height,
             columns=rows.width,
+            bytes=buffer.tell(),
             first_time_ms=int(times_ms.min()),
             last_time_ms=int(times_ms.max()),
             first_decided_at_ms=int(decided_ms.min()),
             last_decided_at_ms=int(decided_ms.max()),
         )
-        buffer = io.BytesIO()
-        rows.sort("id").write_parquet(buffer, compression_level=1, row_group_size=GROUP_ROWS)
         self._folder.write(file.name, buffer.getvalue())
         return file
 
@@ -135,10 +143,6 @@ class LogWriter:
                 "Only one may write it, so this one stops."
             )
         self.manifest, self._tag = changed, tag
-
-
-class Unreadable(RegraftError):  # noqa: N818
-    """A file that the manifest names cannot be read. The writer can still be used."""
 
 
 def _due(files: Iterable[LogFile], now_ms: int) -> Sequence[LogFile]:

@@ -84,13 +84,13 @@ class Stage:
 
 @contextmanager
 def staged() -> Iterator[Stage]:
-    """Starts the built-in cluster and all four parts, and publishes a first model."""
+    """Starts the built-in cluster and all the parts, and publishes a first model."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         settings = _settings(stack.enter_context(embedded_cluster()), folder)
         cluster = Cluster(settings)
         parts = stack.enter_context(
-            started(settings, "scorer", "monitor", "updater", log_level="ERROR")
+            started(settings, "scorer", "monitor", "updater", "recorder", log_level="ERROR")
         )
         model, shop = first_model(), Shop(cluster)
         reader = stack.enter_context(Reader(cluster, READS, models=False))
@@ -112,6 +112,7 @@ def _settings(brokers: str, folder: Path) -> Settings:
             "labels": {"budget": LABEL_BUDGET},
             "monitor": {"window": "1d"},
             "console": {"port": 0, "users_file": folder / "users.json"},
+            "decision_log": {"location": str(folder / "decisions")},
             "health": dict.fromkeys(PARTS, 0),
             "secret": token_hex(),
         }

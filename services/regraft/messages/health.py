@@ -24,7 +24,7 @@ class Heartbeat:
     """Written every few seconds by each process, always in single-object encoding."""
 
     part: str
-    """`scorer`, `monitor`, `updater` or `console`."""
+    """`scorer`, `monitor`, `updater`, `console` or `recorder`."""
     process: str
     """Random, and new at each start."""
     sent_at_ms: WallTime

@@ -75,7 +75,7 @@ def read_status(cluster: Cluster) -> Status:
         def has(topic: str) -> bool:
             return topic not in now.missing_topics
 
-        def lag(part: str, *kinds: type) -> int | None:
+        def lag(part: str, *kinds: type | str) -> int | None:
             group, topics = cluster.name(part), filter(has, map(cluster.topic, kinds))
             return group_lag(cluster, group, *topics) if committed_offsets(cluster, group) else None
 
@@ -89,6 +89,7 @@ def read_status(cluster: Cluster) -> Status:
                 "scorer": scorers_lag(cluster) if has(cluster.settings.input.topic) else None,
                 "monitor": lag("monitor", ModelVersion, Traffic, LabelRequest, Label),
                 "updater": lag("updater", Command, SettledLabels),
+                "recorder": lag("recorder", "decision-blocks"),
             },
             dead_letters=count_waiting(cluster) if now.has_dead_letters else 0,
             commands=now.commands,

@@ -14,8 +14,10 @@ from regraft.durations import wall_ms
 from regraft.messages import DeadLetter, Decision, LabelRequest, Traffic
 from regraft.model.model import Model
 from regraft.scorer.core import Scored, Scorer
-from regraft.streaming.addressing import Addresser, Outgoing
+from regraft.scorer.record import block_of
+from regraft.streaming.addressing import ANY_PARTITION, Addresser, Outgoing
 from regraft.streaming.cluster import TOPIC_OF, Cluster, Place
+from regraft.streaming.formats.blocks import compile_encoder, encode_block
 from regraft.streaming.formats.codec import dead_letter
 from regraft.streaming.formats.registry import SchemaUnavailable
 from regraft.streaming.formats.transactions import Decoded, TransactionDecoder
@@ -65,6 +67,7 @@ class OutcomeWriter:
         self._addresser = Addresser(cluster, (Decision, DeadLetter, Traffic, LabelRequest))
         self._source = cluster.settings.input.topic
         self._decisions, self._dead_letters = cluster.topic(Decision), cluster.topic(DeadLetter)
+        self._blocks = cluster.topic("decision-blocks")
         self._warned_at: dict[str, float] = {}
 
     @property
@@ -79,6 +82,7 @@ class OutcomeWriter:
         self._addresser.codec.encode_decisions(
             none.batch, decisions, 0, none.offsets, self._decisions
         )
+        compile_encoder()
 
     def write(self, polled: list[Message], outbox: Outbox, tally: Tally, portion: float) -> None:
         for start in range(0, len(polled), SLICE_RECORDS):
@@ -121,7 +125,7 @@ class OutcomeWriter:
         self, records: list[Message], decoded: Decoded, outbox: Outbox, portion: float
     ) -> Scored:
         batch, kept = decoded.batch, decoded.kept
-        scored = self._core.score(batch, wall_ms(), portion)
+        scored = self._core.score(batch, now_ms := wall_ms(), portion)
         values = self._addresser.codec.encode_decisions(
             batch, scored.decisions, scored.version, decoded.offsets[kept], self._decisions
         )
@@ -130,6 +134,12 @@ class OutcomeWriter:
         for left in outbox.put_many(self._decisions, list(map(Message.key, records)), values):
             if not _fits(left, outbox):
                 outbox.put(left._replace(key=None))
+        for block in encode_block(
+            block_of(batch, scored, self._model, now_ms, decoded.offsets[kept])
+        ):
+            if not _fits(Outgoing(self._blocks, None, block, ANY_PARTITION), outbox):
+                what = "logging a decision that is too large for Kafka"
+                report_skip(self._incidents, "decision-blocks", what)
         for message in scored.messages:
             if not _fits(self._addresser.record(message), outbox):
                 what = f"a {type(message).__name__} that is too large for Kafka"

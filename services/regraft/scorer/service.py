@@ -53,6 +53,7 @@ def serve(settings: Settings, stop: threading.Event, health: Health) -> None:
 def _topics(cluster: Cluster) -> list[str]:
     """All that a batch touches. Without the topics of models, scoring goes on with the last."""
     written: list[type | str] = [Decision, DeadLetter, Traffic, LabelRequest, "scorer-progress"]
+    written.append("decision-blocks")
     return [cluster.settings.input.topic, *map(cluster.topic, written)]
 
 

@@ -61,6 +61,7 @@ def topic_specs(settings: Settings, input_partitions: int = 4) -> list[TopicSpec
     kept = ("models", "model-chunks", *states, "window-reports", "schemas")
     return [
         TopicSpec(name("decisions"), expiring(kafka.retention), input_partitions),
+        TopicSpec(name("decision-blocks"), expiring(kafka.retention), input_partitions),
         TopicSpec(name("dead-letters"), expiring(kafka.retention)),
         TopicSpec(name("traffic"), expiring(kafka.retention)),
         TopicSpec(
