@@ -15,6 +15,7 @@ import polars as pl
 import pytest
 
 from regraft.cli.app import COMMANDS, GROUPS, build_app
+from regraft.metrics import PARTS
 from regraft.settings import Settings, load_settings
 from tests.support.kafka import deployment, fresh_settings, wait_for
 from tests.support.manual import PAGES, ROOT, Reader, anchors, blocks, prose, shell_environment
@@ -172,7 +173,7 @@ def operator(reader, brokers, registry_url, monkeypatch):
             "INPUT__TOPIC": settings.input.topic,
             "REGISTRY__URL": registry_url,
             "CONSOLE__PORT": port,
-        } | {f"HEALTH__{part}": 0 for part in ["SCORER", "MONITOR", "UPDATER", "CONSOLE"]}
+        } | {f"HEALTH__{part.upper()}": 0 for part in PARTS}
         for name, value in variables.items():
             monkeypatch.setenv(f"REGRAFT_{name}", str(value))
         health = f"http://127.0.0.1:{port}/health"

@@ -28,7 +28,7 @@ def names(situation):
 
 def test_all_is_well_only_on_the_word_of_every_part():
     assert names(healthy()) == []
-    assert names(Situation(NOW)) == ["ScoringStopped", *["PartStopped"] * 3]
+    assert names(Situation(NOW)) == ["ScoringStopped", *["PartStopped"] * 4]
     assert names(healthy(drift=None)) == ["MonitorSilent"]
 
 

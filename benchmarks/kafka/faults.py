@@ -18,6 +18,7 @@ from typing import NamedTuple
 from benchmarks.kafka.audit import Audit
 from benchmarks.kafka.checks import Check, run_checks
 from benchmarks.kafka.drills import Drills
+from benchmarks.kafka.logged import logged_once, read_log
 from benchmarks.kafka.mishaps import Mishaps
 from benchmarks.kafka.stage import PATIENCE_S, Stage, attacked_payments, first_model
 from benchmarks.kafka.workload import RUNNING, Workload, all_running, aside, topics_of
@@ -95,7 +96,8 @@ def break_and_mend(
                 yield from Drills(stage, kafka, NODES).run()
                 stage.wait_for(lambda: workload.feed.payments_sent >= size.least_payments)
             yield all_running(stage)
-        yield from workload.checks(Audit(topics_of(stage)))
+        yield from workload.checks(audit := Audit(topics_of(stage)))
+        yield logged_once(read_log(Path(settings.decision_log.location)), audit.decisions)
 
 
 def control(kafka: LocalKafka, folder: Path, model: Model) -> Iterator[Check]:

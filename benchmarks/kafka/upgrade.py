@@ -17,12 +17,14 @@ import polars as pl
 from benchmarks.kafka.audit import Audit
 from benchmarks.kafka.checks import Check, run_checks
 from benchmarks.kafka.drills import is_green
+from benchmarks.kafka.logged import logged_once, read_log
 from benchmarks.kafka.stage import PATIENCE_S, Process, Stage, say, training_payments
 from benchmarks.kafka.workload import RUNNING, Workload, all_running, topics_of
 from deploy.kafka.local import LocalKafka, free_ports
 from deploy.kafka.registry import local_registry
 from regraft.messages import ModelVersion
 from regraft.offline.simulator import REGIONS, REVIEW_COST, Attack, simulate
+from regraft.settings import Settings
 from regraft.streaming.cluster import Cluster
 from regraft.streaming.topics import create_input_topic
 from regraft.streaming.versions import live_version, read_versions
@@ -31,6 +33,7 @@ from tests.support.kafka import fresh_settings, wait_for
 CHECKOUT = Path(__file__).resolve().parents[2]
 RELEASE = "495804a"
 ORDER = ("scorer", "console", "monitor", "updater")
+RELEASED = [part for part in RUNNING if part in ORDER]
 PAYMENTS_A_SECOND = 1000
 MIXED_S, UPGRADED_S = 10, 30
 """How long the deployment runs after each step, and after the last."""
@@ -49,7 +52,7 @@ def unpack(commit: str, folder: Path) -> Path:
 def deploy(stage: Stage) -> Workload:
     """With the release's own commands, so that nothing is stored as this checkout would."""
     create_input_topic(Cluster(stage.settings), partitions=6)
-    for part in RUNNING:
+    for part in RELEASED:
         stage.start(part)
     training_payments().write_parquet(stage.folder / "history.parquet")
     roles = ["--label", "label", "--id", "id", "--time", "time", "--amount", "amount"]
@@ -74,12 +77,13 @@ def replace_parts(stage: Stage) -> None:
         stage.start(old.part)
         stage.wait_until_ready()
         time.sleep(MIXED_S)
+    stage.start("recorder")
 
 
 def code_run(processes: Sequence[Process], release: Path) -> Check:
     """The first process of each part ran the release, and its successor this checkout."""
     found = [each.code().parent.resolve() for each in processes]
-    wanted = [release.resolve()] * len(RUNNING) + [CHECKOUT / "services"] * len(RUNNING)
+    wanted = [release.resolve()] * len(RELEASED) + [CHECKOUT / "services"] * len(RUNNING)
     figure = ", ".join(f"{count} from {path}" for path, count in Counter(found).items())
     return Check("Processes ran the code that was meant", figure, found != wanted)
 
@@ -104,8 +108,13 @@ def _rule_ids(version: ModelVersion) -> set[int]:
 
 
 def upgrade(brokers: str, registry_url: str | None, release: Path, folder: Path) -> Iterator[Check]:
-    settings = fresh_settings(
-        brokers, registry={"url": registry_url}, console={"port": free_ports(1)[0]}
+    fresh = fresh_settings(brokers)
+    # Only what the release knows, so that the upgrade is seen to need no new setting.
+    settings = Settings(
+        kafka=fresh.kafka,
+        input=fresh.input,
+        registry={"url": registry_url},
+        console={"port": free_ports(1)[0]},
     )
     cluster = Cluster(settings)
     with Stage(settings, folder, release) as stage:
@@ -127,6 +136,8 @@ def upgrade(brokers: str, registry_url: str | None, release: Path, folder: Path)
     latest_ids = workload.feed.payments()["id"].tail(LATEST_PAYMENTS)
     latest = audit.decisions.filter(pl.col("transaction_id").is_in(latest_ids.implode()))
     yield rules_kept(before, read_versions(cluster, last=None), latest)
+    log = read_log(folder / f"{settings.kafka.prefix}-decisions")
+    yield logged_once(log.filter(pl.col("transaction_id").is_in(latest_ids.implode())), latest)
 
 
 def main() -> None:

@@ -24,7 +24,7 @@ from regraft.streaming.offsets import group_lag
 from regraft.streaming.sessions import TRANSIENT
 from regraft.streaming.versions import read_versions
 
-RUNNING = ["console", "monitor", "scorer", "scorer", "updater"]
+RUNNING = ["console", "monitor", "recorder", "scorer", "scorer", "updater"]
 TICKS_A_SECOND = 20
 
 
@@ -149,6 +149,7 @@ class Workload:
         # The marker of the last Kafka transaction may stay unread, so lag can rest at 1.
         self._wait_until_read("monitor", self._cluster.topic("traffic"), resting_lag=1)
         self._wait_until_read("monitor", self._cluster.topic("labels"))
+        self._wait_until_read("recorder", self._cluster.topic("decision-blocks"))
         time.sleep(8)  # For the monitor's next report and commit.
 
     def checks(self, audit: Audit) -> list[Check]:

@@ -99,6 +99,14 @@ groups:
     annotations:
       summary: 'A part has lost its state{{ with $labels.subject }}: {{ . }}{{ end }}.'
       runbook: docs/runbook.md#regraftstatelost
+  - alert: RegraftDecisionLogDamaged
+    expr: max by (job, subject) (regraft_concern{name="DecisionLogDamaged"}) == 1
+    for: 0s
+    labels:
+      severity: ticket
+    annotations:
+      summary: 'The decision log is damaged{{ with $labels.subject }}: {{ . }}{{ end }}.'
+      runbook: docs/runbook.md#regraftdecisionlogdamaged
   - alert: RegraftScorersOnAnotherModel
     expr: max by (job, subject) (regraft_concern{name="ScorersOnAnotherModel"}) == 1
     for: 5m

@@ -23,7 +23,10 @@ def test_before_the_first_run_it_says_what_creates_the_topics(new_cluster, no_wa
 def test_it_follows_a_deployment_from_no_model_to_a_scorer_that_has_caught_up(cluster):
     feed(cluster, payments(300))
     first = read_status(cluster)
-    assert (first.scorers, first.lag) == (0, {"scorer": 300, "monitor": None, "updater": None})
+    assert (first.scorers, first.lag) == (
+        0,
+        {"scorer": 300} | dict.fromkeys(("monitor", "updater", "recorder")),
+    )
     assert first.findings[0].detail.startswith("No model is live")
     publish(cluster)
     assert read_status(cluster).findings[0].detail.startswith("No scorer is running")
