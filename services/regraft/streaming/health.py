@@ -33,7 +33,14 @@ class Health:
         self._began_at = self._heard_at = time.monotonic()
         self._failure, self._failed_at = "", -math.inf
         self._kafka_failure, self._kafka_answered_at = "", -math.inf
-        metrics.HEARTBEAT.labels(part)
+        self._tasks: list[Health] = []
+        if part in metrics.PARTS:
+            metrics.HEARTBEAT.labels(part)
+
+    def of_task(self, name: str) -> "Health":
+        """For a further loop in the part's process. The part is no healthier than that is."""
+        self._tasks.append(task := Health(name))
+        return task
 
     def beat(self) -> None:
         self._waiting_for, self._heard_at = None, time.monotonic()
@@ -69,17 +76,26 @@ class Health:
             return trouble
         if missing := self.missing_topics:
             return f"there is no topic {', '.join(missing)}, or no right to see it"
+        if trouble := self._work_trouble:
+            return trouble
+        for task in self._tasks:
+            if trouble := task._work_trouble:
+                return f"{task.part}: {trouble}"
+        return "waiting for Kafka to confirm a write" if self._kafka_answered_at < 0 else None
+
+    @property
+    def _work_trouble(self) -> str | None:
         if self._waiting_for:
             return self._waiting_for
         if _age(self._failed_at) < FAILURE_LASTS_S:
             return self._failure
         if _age(self._heard_at) >= EVIDENCE_LASTS_S:
             return f"its work has stood still for over {EVIDENCE_LASTS_S} s"
-        return "waiting for Kafka to confirm a write" if self._kafka_answered_at < 0 else None
+        return None
 
     @property
     def alive(self) -> bool:
-        return _age(self._heard_at) < STUCK_AFTER_S
+        return all(_age(each._heard_at) < STUCK_AFTER_S for each in (self, *self._tasks))
 
     def set_lag(self, messages: int) -> None:
         """What a client last heard is no measure while Kafka does not answer."""
