@@ -2,6 +2,7 @@
 
 import re
 import time
+from datetime import UTC, datetime
 
 SECOND, MINUTE, HOUR, DAY, WEEK = 1000, 60_000, 3_600_000, 86_400_000, 604_800_000
 _UNITS = {"w": WEEK, "d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
@@ -32,3 +33,7 @@ def format_age(at_ms: int, now_ms: int) -> str:
 def paid_ms(since_ms: int | None, now_ms: int) -> int:
     """The time for which a budget is earned: a day at most, lest an outage be paid for."""
     return min(max(now_ms - (since_ms or now_ms), 0), DAY)
+
+
+def utc(time_ms: int) -> str:
+    return datetime.fromtimestamp(time_ms / 1000, UTC).strftime("%Y-%m-%d %H:%M:%SZ")

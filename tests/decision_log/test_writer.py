@@ -76,7 +76,8 @@ def test_compaction_makes_no_file_beyond_the_limit(settings, monkeypatch):
         append(log, number)
     while log.compact(NOON_MS + DAY):
         pass
-    assert sorted(file.rows for file in log.manifest.files) == [6, 15, 15]
+    assert len(log.manifest.files) == 3
+    assert max(file.rows * file.columns for file in log.manifest.files) <= 200
 
 
 class CrashError(Exception):

@@ -11,7 +11,7 @@ from cyclopts import App
 from regraft.errors import RegraftError
 
 GROUPS = {
-    "model": "Show, compare, import, publish, approve and roll back models.",
+    "model": "Show, compare, import, export, publish, approve and roll back models.",
     "labels": "Bring outcomes in from a file, or take labels out to one.",
     "users": "Say who may use the console and its API.",
     "dead-letters": "List the messages that could not be scored, or score them again.",
@@ -23,6 +23,7 @@ COMMANDS = {
     "train": ("train:train", "Fit a first model to a labelled file."),
     "score": ("score:score", "Decide every transaction in a file."),
     "explain": ("explain:explain", "Say why a transaction was decided as it was."),
+    "lookup": ("lookup:lookup", "List the logged decisions on one card."),
     "backtest": ("backtest:backtest", "Replay history through the whole loop."),
     "acquire": ("acquire:acquire", "List the missing values worth buying."),
     "acquire-merge": ("acquire_merge:merge", "Put bought values into their table."),
@@ -36,6 +37,7 @@ COMMANDS = {
     "model import": ("model_import:import_", "Make a model from a LightGBM or XGBoost file."),
     "model list": ("model_versions:list_", "List the published versions."),
     "model diff": ("model_versions:diff", "Say what differs between two versions."),
+    "model export": ("model_versions:export", "Write a published version as a model file."),
     "model publish": ("model_versions:publish", "Make a model file the live model."),
     "model approve": ("model_versions:approve", "Publish a repair that waits for approval."),
     "model reject": ("model_versions:reject", "Drop a repair that waits for approval."),

@@ -3,7 +3,8 @@
 import logging
 
 from regraft.cli.config_option import Config
-from regraft.cli.printing import Json, print_json, printable, utc
+from regraft.cli.printing import Json, print_json, printable
+from regraft.durations import utc
 from regraft.operations import dead_letters
 from regraft.operations.rescoring import rescore
 from regraft.settings import load_settings

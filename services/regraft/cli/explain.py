@@ -2,38 +2,52 @@
 
 from pathlib import Path
 
+from regraft.cli.config_option import Config
+from regraft.cli.model_option import open_model
 from regraft.cli.money_options import AS_TRAINED, MoneyArguments
 from regraft.cli.printing import Json, print_json, print_lines
-from regraft.model import storage
+from regraft.errors import RegraftError
 from regraft.offline.scoring import explain_row
 
 
 def explain(
-    file: Path,
+    file: Path | None = None,
     *,
-    model: Path,
+    model: str | None = None,
     id: str | None = None,
     row: int | None = None,
     id_column: str | None = None,
     amounts: MoneyArguments = AS_TRAINED,
     as_json: Json = False,
+    config: Config = None,
 ) -> None:
     """Say why a transaction was decided as it was.
 
     Parameters
     ----------
     file
-        Transactions, with the model's features among their columns.
+        Transactions, with the model's features among their columns. With no file, `--id` is looked
+        up in the decision log.
     model
-        A model file.
+        A model file, or a published version's number. For a logged decision, by default the
+        version that made it.
     id
         The transaction's id.
     row
-        Or its row, counting from 0.
+        Or its row, counting from 0. In the log, which of several decisions on one id.
     id_column
         The id column. By default the one given at training.
     """
-    explanation = explain_row(storage.load(model), file, row, id, id_column, amounts.money)
+    if file is None:
+        if id is None or id_column or amounts != AS_TRAINED:
+            raise RegraftError("give a file and --model, or only the --id of a live decision")
+        from regraft.cli.explain_logged import explain_live  # It brings in Kafka's client.
+
+        explain_live(id, row, model, as_json, config)
+        return
+    if model is None:
+        raise RegraftError("a file needs --model: a model file, or a published version's number")
+    explanation = explain_row(open_model(model, config), file, row, id, id_column, amounts.money)
     if as_json:
         print_json(explanation)
     else:

@@ -1,40 +1,50 @@
 """`regraft model show`."""
 
-from pathlib import Path
+from dataclasses import replace
 
+from regraft.cli.config_option import Config
+from regraft.cli.model_option import model_file, open_model
 from regraft.cli.printing import Json, print_json, print_lines
-from regraft.model import storage
+from regraft.console.masking import Mask
 from regraft.model.describe import describe_leaf, describe_model
 from regraft.model.model import Model
+from regraft.settings import Settings, load_settings
 
 
-def show(model: Path, *, as_json: Json = False) -> None:
+def show(model: str | None = None, *, as_json: Json = False, config: Config = None) -> None:
     """Describe a model.
 
     Parameters
     ----------
     model
-        A model file.
+        A model file, or a published version's number. By default, the live version.
     """
-    opened = storage.load(model)
+    opened = open_model(model, config)
+    # A file belongs to no deployment, so nothing in it is masked.
+    mask = Mask(Settings() if model_file(model) else load_settings(config), opened)
     if as_json:
-        print_json(_summary(opened))
+        print_json(_summary(opened, mask))
     else:
-        print_lines(describe_model(opened))
+        print_lines(list(map(mask.text, describe_model(opened))))
 
 
-def _summary(model: Model) -> dict[str, object]:
+def _summary(model: Model, mask: Mask) -> dict[str, object]:
     tree = model.tree
-    plain = ("features", "amount", "typical_amount", "money", "benefit", "id_field", "time_field")
+    plain = ("amount", "typical_amount", "money", "benefit", "id_field", "time_field")
     return {name: getattr(model, name) for name in plain} | {
+        "features": [
+            replace(f, categories=()) if mask.covers(f.name) else f for f in model.features
+        ],
         "base": model.base.kind if model.base else "none",
         "history_rows": len(model.history),
         "validation": model.validation,
-        "grafts": [{"id": g.id, "rule": str(g.rule), "rate": g.rate} for g in model.grafts],
+        "grafts": [
+            {"id": g.id, "rule": mask.text(str(g.rule)), "rate": g.rate} for g in model.grafts
+        ],
         "leaves": [
             {
                 "id": int(tree.ids[leaf]),
-                "rule": describe_leaf(model, int(tree.ids[leaf])),
+                "rule": mask.text(describe_leaf(model, int(tree.ids[leaf]))),
                 "share": float(tree.seen[leaf] / tree.seen[0]),
                 "rate": float(tree.rate[leaf]),
                 "multiplier": float(tree.multiplier[leaf] * model.level),

@@ -1,4 +1,4 @@
-"""`regraft model list|diff|publish|approve|reject|rollback`: the versions on Kafka."""
+"""`regraft model list|diff|export|publish|approve|reject|rollback`: the versions on Kafka."""
 
 import getpass
 import sys
@@ -10,8 +10,11 @@ from typing import Annotated, Any
 from cyclopts import Parameter, validators
 
 from regraft.cli.config_option import Config
-from regraft.cli.printing import Json, print_json, print_lines, printable, utc
+from regraft.cli.model_option import open_model
+from regraft.cli.printing import Json, print_json, print_lines, printable
 from regraft.console.masking import Mask
+from regraft.durations import utc
+from regraft.files import check_destination
 from regraft.messages import ModelVersion
 from regraft.model import storage
 from regraft.model.describe import describe_changes
@@ -63,12 +66,28 @@ def diff(old: str, new: str | None = None, *, as_json: Json = False, config: Con
     new
         The same. By default, the live version.
     """
-    before, after = _model(old, config), _model(new, config)
+    before, after = open_model(old, config), open_model(new, config)
     changes = list(map(Mask(load_settings(config), after).text, describe_changes(before, after)))
     if as_json:
         print_json(changes)
     else:
         print_lines(changes or ["No difference."])
+
+
+def export(version: int | None = None, *, out: Path | None = None, config: Config = None) -> None:
+    """Write a published version as a model file, with its repairs and its sample of the history.
+
+    Parameters
+    ----------
+    version
+        By default, the live one.
+    out
+        The file. By default `version-N.regraft`.
+    """
+    found = find_version(Cluster(load_settings(config)), version)
+    check_destination(out := out or Path(f"version-{found.version}.regraft"))
+    storage.save(found.model, out)
+    print(f"Wrote version {found.version} to {out}.")
 
 
 def publish(
@@ -92,7 +111,7 @@ def publish(
     try:
         live = submit(cluster, "publish", _who(author), reason, None, loaded, 3 if first else 30)
         print(f"Version {live} is live.")
-        change = find_version(cluster, live).change
+        change = find_version(cluster, live, models=False).change
         if change.leaves:  # What became of each rule that was live before.
             print_lines([Mask(cluster.settings, loaded).text(change.summary)])
     except NoAnswer:
@@ -154,12 +173,6 @@ def _who(author: str | None) -> str:
         return author or getpass.getuser()
     except (KeyError, OSError):  # A container's user often has no name.
         return "command line"
-
-
-def _model(name: str | None, config: Path | None) -> Model:
-    if name is not None and not name.isdecimal():
-        return storage.load(Path(name))
-    return find_version(Cluster(load_settings(config)), int(name) if name else None).model
 
 
 def _lines(row: dict[str, Any]) -> Iterator[str]:

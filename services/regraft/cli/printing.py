@@ -1,6 +1,5 @@
 """How commands print."""
 
-from datetime import UTC, datetime
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -20,7 +19,3 @@ def print_lines(lines: list[str]) -> None:
 def printable(text: str) -> str:
     """A merchant's name can hold a terminal's control codes."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
-def utc(time_ms: int) -> str:
-    return datetime.fromtimestamp(time_ms / 1000, UTC).strftime("%Y-%m-%d %H:%M:%SZ")

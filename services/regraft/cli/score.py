@@ -6,9 +6,10 @@ from typing import Annotated
 from cyclopts import Parameter
 from rich.console import Console
 
+from regraft.cli.config_option import Config
+from regraft.cli.model_option import model_file, open_model
 from regraft.cli.money_options import AS_TRAINED, MoneyArguments
 from regraft.cli.printing import Json, print_json, print_lines
-from regraft.model import storage
 from regraft.offline import scoring
 from regraft.offline.ids import repeats, repeats_note
 from regraft.offline.tables import check_writable, write_table
@@ -17,12 +18,13 @@ from regraft.offline.tables import check_writable, write_table
 def score(
     file: Path,
     *,
-    model: Path,
+    model: str,
     out: Path,
     id: str | None = None,
     allow_unseen: Annotated[bool, Parameter(negative="")] = False,
     amounts: MoneyArguments = AS_TRAINED,
     as_json: Json = False,
+    config: Config = None,
 ) -> None:
     """Decide every transaction in a file.
 
@@ -31,7 +33,7 @@ def score(
     file
         Transactions, with the model's features among their columns.
     model
-        A model file.
+        A model file, or a published version's number.
     out
         The table to write: id, probability, expected_benefit, flagged and leaf, in row order.
     id
@@ -39,9 +41,9 @@ def score(
     allow_unseen
         Go on although the model knows none of a column's categories.
     """
-    check_writable(out, file, model)
+    check_writable(out, file, model_file(model))
     with Console(stderr=True).status("Deciding"):
-        scores = scoring.score(storage.load(model), file, id, allow_unseen, amounts.money)
+        scores = scoring.score(open_model(model, config), file, id, allow_unseen, amounts.money)
         write_table(decisions := scores.decisions, out)
     rows, flagged = decisions.height, int(decisions["flagged"].sum())
     repeated = repeats(decisions["id"])

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 
 from regraft.cli.config_option import Config
-from regraft.cli.printing import Json, print_json, printable, utc
+from regraft.cli.printing import Json, print_json, printable
 from regraft.console.masking import Mask
-from regraft.durations import format_age
+from regraft.durations import format_age, utc
 from regraft.messages import DriftReport, WindowReport
 from regraft.operations.status import Status, Version, read_status
 from regraft.settings import load_settings

@@ -1,12 +1,15 @@
 """Keeps the values of the fields in `console.mask` out of pages, the API, reports and exports."""
 
 import hmac
+import math
 import re
 import secrets
 from collections import OrderedDict
 from collections.abc import Collection
+from dataclasses import replace
 
 from regraft.input_fields import MASK, InputFields, is_within
+from regraft.model.explain import Explanation
 from regraft.model.model import Model
 from regraft.model.rules import Condition, Rule
 from regraft.settings import Settings
@@ -21,6 +24,7 @@ class Mask:
         self._names = set().union(*self._given.values())
         self.hides_id = self.covers(self.fields.id_column)
         self.hides_time = self.covers(self.fields.time_column)
+        self.hides_amount = bool(model and model.amount and self.covers(model.amount))
         names = "|".join(map(_in_any_spacing, sorted(self._names))) or "(?!)"
         self._mention = re.compile(rf"(?<!\w)(?:{names})(?:\.\w+)*(?!\w)", re.IGNORECASE)
 
@@ -50,6 +54,21 @@ class Mask:
                 Condition(each.feature, category=MASK) if self.covers(each.feature) else each
                 for each in rule.conditions
             )
+        )
+
+    def explanation(self, found: Explanation) -> Explanation:
+        influences = (
+            replace(i, value=MASK) if self.hides(i.feature) else i for i in found.influences
+        )
+        found = replace(
+            found,
+            path=tuple(map(self.text, found.path)),
+            graft=found.graft and self.text(found.graft),
+            influences=tuple(influences),
+        )
+        # The costs would give the amount away.
+        return (
+            replace(found, arithmetic=(), expected_benefit=math.nan) if self.hides_amount else found
         )
 
     def text(self, text: str) -> str:

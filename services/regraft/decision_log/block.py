@@ -39,6 +39,8 @@ class Block:
     categories: Mapping[str, Categories]
     entities: Mapping[str, Ints]
     """Keyed hashes, 0 where missing."""
+    key_fingerprint: str = ""
+    """Of the key of those hashes."""
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -21,6 +21,7 @@ FIXED = pl.Schema(
         "decided_at_ms": pl.Int64(),
         "model_version": pl.Int64(),
         **{name: pl.Series(np.empty(0, dtype)).dtype for name, dtype in FACTS.items()},
+        "key_fingerprint": pl.String(),
     }
 )
 _TYPES = {"entity": pl.Int64(), "number": pl.Float64(), "category": pl.String()}
@@ -68,7 +69,8 @@ def _feature(rows: pl.DataFrame, column: str, kind: Kind) -> Column:
 
 
 def _layout(block: Block) -> object:
-    return block.numbers, block.by_feature.shape[0], [*block.categories], [*block.entities]
+    names = block.numbers, [*block.categories], [*block.entities]
+    return names, len(block.by_feature), block.key_fingerprint
 
 
 def _alike_to_rows(blocks: Sequence[Block]) -> pl.DataFrame:
@@ -78,6 +80,7 @@ def _alike_to_rows(blocks: Sequence[Block]) -> pl.DataFrame:
         pl.Series("id", [text for block in blocks for text in block.ids.tolist()], pl.String),
         pl.Series("decided_at_ms", np.repeat([block.decided_at_ms for block in blocks], sizes)),
         pl.Series("model_version", np.repeat([block.model_version for block in blocks], sizes)),
+        pl.Series("key_fingerprint", [first.key_fingerprint]).new_from_index(0, sum(sizes)),
     ]
     for name, dtype in FACTS.items():
         columns.append(

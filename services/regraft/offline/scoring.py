@@ -72,10 +72,10 @@ def explain_row(
     if not 0 <= (row := row or 0) < frame.height:
         raise RegraftError(f"There is no row {row}: the {frame.height:,} rows count from 0.")
     # The whole column decides how its numbers are spelt.
-    return _without_cards(explain(model, to_columns(frame, model.kinds), row))
+    return without_cards(explain(model, to_columns(frame, model.kinds), row))
 
 
-def _without_cards(found: Explanation) -> Explanation:
+def without_cards(found: Explanation) -> Explanation:
     """A category may be one in this table, or in a model that an earlier release trained."""
     return replace(
         found,

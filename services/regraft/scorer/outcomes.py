@@ -10,6 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from regraft import metrics
 from regraft.arrays import Floats
+from regraft.decision_log import Block
 from regraft.durations import wall_ms
 from regraft.messages import DeadLetter, Decision, LabelRequest, Traffic
 from regraft.model.model import Model
@@ -68,6 +69,7 @@ class OutcomeWriter:
         self._source = cluster.settings.input.topic
         self._decisions, self._dead_letters = cluster.topic(Decision), cluster.topic(DeadLetter)
         self._blocks = cluster.topic("decision-blocks")
+        self._key = cluster.settings.profile_key.fingerprint
         self._warned_at: dict[str, float] = {}
 
     @property
@@ -134,17 +136,20 @@ class OutcomeWriter:
         for left in outbox.put_many(self._decisions, list(map(Message.key, records)), values):
             if not _fits(left, outbox):
                 outbox.put(left._replace(key=None))
-        for block in encode_block(
-            block_of(batch, scored, self._model, now_ms, decoded.offsets[kept])
-        ):
-            if not _fits(Outgoing(self._blocks, None, block, ANY_PARTITION), outbox):
-                what = "logging a decision that is too large for Kafka"
-                report_skip(self._incidents, "decision-blocks", what)
+        self._record(
+            block_of(batch, scored, self._model, now_ms, decoded.offsets[kept], self._key), outbox
+        )
         for message in scored.messages:
             if not _fits(self._addresser.record(message), outbox):
                 what = f"a {type(message).__name__} that is too large for Kafka"
                 report_skip(self._incidents, TOPIC_OF[type(message)], what)
         return scored
+
+    def _record(self, block: Block, outbox: Outbox) -> None:
+        for value in encode_block(block):
+            if not _fits(Outgoing(self._blocks, None, value, ANY_PARTITION), outbox):
+                what = "logging a decision that is too large for Kafka"
+                report_skip(self._incidents, "decision-blocks", what)
 
     def _write_dead_letter(self, record: Message, reason: str, outbox: Outbox) -> None:
         self._warn("input goes to dead letters (`regraft dead-letters list`): %s", reason)

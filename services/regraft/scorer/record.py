@@ -11,7 +11,12 @@ from regraft.scorer.core import Scored
 
 
 def block_of(
-    batch: Batch, scored: Scored, model: Model, now_ms: int, offsets: Ints | None = None
+    batch: Batch,
+    scored: Scored,
+    model: Model,
+    now_ms: int,
+    offsets: Ints | None = None,
+    key_fingerprint: str = "",
 ) -> Block:
     """Copies nothing. `offsets` are those of the input messages, if it came from Kafka."""
     decided, columns = scored.decisions, scored.columns
@@ -35,4 +40,5 @@ def block_of(
             name: column for name in model.kinds if isinstance(column := columns[name], Categories)
         },
         entities=scored.entities,
+        key_fingerprint=key_fingerprint,
     )

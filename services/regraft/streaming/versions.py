@@ -37,16 +37,16 @@ def live_version(cluster: Cluster, *, models: bool = True) -> ModelVersion | Non
     return next(iter(_opened(cluster, live) if models else live), None)
 
 
-def find_version(cluster: Cluster, number: int | None) -> ModelVersion:
+def find_version(cluster: Cluster, number: int | None, *, models: bool = True) -> ModelVersion:
     """With no number, the live one."""
     if number is None:
-        if (live := live_version(cluster)) is None:
+        if (live := live_version(cluster, models=models)) is None:
             raise RegraftError("no version is live yet; `regraft model publish MODEL` makes one")
         return live
     found = _tail_until(cluster, lambda versions: number in versions)
     if number not in found:
         raise RegraftError(f"there is no version {number}; `regraft model list` shows them")
-    return _opened(cluster, [found[number]])[0]
+    return _opened(cluster, [found[number]])[0] if models else found[number]
 
 
 def live_first(versions: Versions) -> list[ModelVersion]:

@@ -28,8 +28,8 @@ LAST_TIME_MS = 253_402_300_800_000
 _MAGIC = b"RGB"
 _HEADER = struct.Struct("<3sBIqqII")
 """The magic, the format, decisions, the model's version, the time, and the sizes of both names."""
-_Names = tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]
-"""Of the numbers, the categories and the entities."""
+_Names = tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...], str]
+"""Of the numbers, the categories, the entities and their key."""
 _NAMES, _CATEGORIES = TypeAdapter(_Names), TypeAdapter(list[list[str]])
 _ROW_BYTES = 4 + sum(dtype.itemsize for dtype in FACTS.values())
 
@@ -74,7 +74,8 @@ def decode_block(message: bytes) -> Block:
 
 def _encode(block: Block, by_feature: Floats, start: int, stop: int) -> bytes:
     rows, places = slice(start, stop), np.fromiter(block.numbers.values(), np.int64)
-    names = _packed_names((tuple(block.numbers), tuple(block.categories), tuple(block.entities)))
+    columns = tuple(block.numbers), tuple(block.categories), tuple(block.entities)
+    names = _packed_names((*columns, block.key_fingerprint))
     categories = [_used(column[rows]) for column in block.categories.values()]
     category_names = _CATEGORIES.dump_json([list(column.names) for column in categories])
     ids = block.ids[rows]
@@ -162,7 +163,7 @@ def _decode(message: bytes) -> Block:
         position += array.nbytes
         return array
 
-    numbers, categories, entities = _unpacked_names(take("B", names_size).tobytes())
+    numbers, categories, entities, key = _unpacked_names(take("B", names_size).tobytes())
     category_names = _CATEGORIES.validate_json(take("B", categories_size).tobytes())
     facts = {name: take(dtype) for name, dtype in FACTS.items()}
     hashes = {name: take("<i8") for name in entities}
@@ -181,4 +182,4 @@ def _decode(message: bytes) -> Block:
     if not (magic == _MAGIC and position == len(message) and known and 0 <= at_ms < LAST_TIME_MS):
         raise ValueError("its parts do not agree")
     places = {name: place for place, name in enumerate(numbers)}
-    return Block(version, at_ms, ids, facts, places, by_feature, coded, hashes)
+    return Block(version, at_ms, ids, facts, places, by_feature, coded, hashes, key)
