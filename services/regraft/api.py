@@ -50,6 +50,8 @@ class Training(Amounts, total=False):
     ignore: str | Sequence[str]
     keep: str | Sequence[str]
     category: str | Sequence[str]
+    card: str | None
+    entity: str | Sequence[str]
     review_cost: float | None
     benefit: BenefitMatrix | None
     base: "BaseChoice"
@@ -60,7 +62,14 @@ class Training(Amounts, total=False):
     holdout: Source | None
 
 
-def train(data: Source, **options: Unpack[Training]) -> "Trained":
+class TimedTraining(Training, total=False):
+    """With how late production learns outcomes, for profiles."""
+
+    label_delay: str
+    chargeback_delay: str
+
+
+def train(data: Source, **options: Unpack[TimedTraining]) -> "Trained":
     """Fits a first model to a labelled file or frame. The result has `.model` and `.report`."""
     from regraft.offline import training
 
@@ -68,7 +77,7 @@ def train(data: Source, **options: Unpack[Training]) -> "Trained":
 
 
 def import_model(
-    model: Any, data: Source, *, missing: float | None = None, **options: Unpack[Training]
+    model: Any, data: Source, *, missing: float | None = None, **options: Unpack[TimedTraining]
 ) -> "Trained":
     """Makes a model around a LightGBM or XGBoost file or model, or a fitted scikit-learn one."""
     from regraft.offline.training import imported
@@ -127,7 +136,6 @@ def backtest(
     label_budget: float | str = 0.01,
     label_delay: str = "1h",
     window: str | None = None,
-    card: str | None = None,
     frozen: bool = False,
     declined: bool = False,
     **options: Unpack[Training],
@@ -139,19 +147,23 @@ def backtest(
     dataset, money = load_converted(data, roles, training.money)
     training = replace(training, money=money)
     chosen = replay.BacktestOptions.parse(
-        training, history, label_budget, label_delay, window, card, frozen, declined
+        training, history, label_budget, label_delay, window, frozen, declined
     )
     return replay.backtest(dataset, chosen)
 
 
 def _parsed(options: Training) -> "tuple[Roles, TrainOptions]":
-    from regraft.offline.training import TrainOptions
+    from regraft.offline.training.options import OutcomeTiming, TrainOptions
 
     given: dict[str, Any] = dict(options)
-    if unknown := given.keys() - Training.__annotations__:
+    if unknown := given.keys() - TimedTraining.__annotations__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     positive = given.get("positive")
     given["positive"] = None if positive is None else str(positive)
     roles = {field.name: given.pop(field.name) for field in fields(Roles) if field.name in given}
     amounts = {name: given.pop(name) for name in Amounts.__annotations__ if name in given}
-    return Roles.of(**roles), TrainOptions(**given, money=stated_money(**amounts))
+    delays = {
+        name: given.pop(name) for name in ("label_delay", "chargeback_delay") if name in given
+    }
+    money, timing = stated_money(**amounts), OutcomeTiming.parse(**delays)
+    return Roles.of(**roles), TrainOptions(**given, money=money, timing=timing)

@@ -114,7 +114,7 @@ def test_replay_sends_a_token_for_each_card():
 def test_a_backtest_counts_by_a_card_column_that_holds_the_numbers():
     frame = TABLE.with_columns(pan=CARDS, email=pl.lit("a@example.com"))
     result = regraft.backtest(frame, label="fraud", id="payment", time="at", card="pan")
-    assert set(result.first_model.kinds) == {"amount", "country", "risk"}
+    assert set(result.first_model.input_kinds) == {"amount", "country", "risk"}
     assert "'email' looks like e-mail addresses" in result.summary()["notes"][0]
 
 

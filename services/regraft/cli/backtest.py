@@ -29,7 +29,6 @@ def backtest(
     label_budget: str = "0.01",
     label_delay: str = "1h",
     window: str | None = None,
-    card: str | None = None,
     frozen: Flag = False,
     declined: Flag = False,
     decisions: Path | None = None,
@@ -50,8 +49,6 @@ def backtest(
         How long after its transaction a label arrives, such as 300s, 1h or 7d.
     window
         The length of each reporting window. By default an hour, a day or a week.
-    card
-        The column that names the card, so that one card's frauds count once.
     frozen
         Estimate the loss, and never repair.
     declined
@@ -62,7 +59,7 @@ def backtest(
         Write a report to this HTML file.
     """
     options = replay.BacktestOptions.parse(
-        training.options, history, label_budget, label_delay, window, card, frozen, declined
+        training.options, history, label_budget, label_delay, window, frozen, declined
     )
     if decisions:
         check_writable(decisions, file)

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from regraft.cli.printing import Json
 from regraft.cli.train import Out, save_and_report
-from regraft.cli.training_options import ModelArguments
+from regraft.cli.training_options import USUAL_TIMING, ProfiledArguments, TimingArguments
 from regraft.files import check_destination
 from regraft.offline.training.imported import import_model
 
@@ -18,7 +18,8 @@ def import_(
     file: Path,
     *,
     out: Out,
-    arguments: ModelArguments,
+    arguments: ProfiledArguments,
+    timing: TimingArguments = USUAL_TIMING,
     missing: Annotated[float | None, Parameter(allow_leading_hyphen=True)] = None,
     as_json: Json = False,
 ) -> None:
@@ -34,6 +35,7 @@ def import_(
         The number that XGBoost took for a missing value, such as -999, or `nan` for none.
     """
     check_destination(out, model, file)
+    options = timing.applied(arguments.options)
     with Console(stderr=True).status("Importing"):
-        trained = import_model(model, file, arguments.roles, arguments.options, missing)
+        trained = import_model(model, file, arguments.roles, options, missing)
     save_and_report(trained, out, as_json)

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 from rich.console import Console
 
 from regraft.cli.printing import Json, print_json, print_lines
-from regraft.cli.training_options import TrainingArguments
+from regraft.cli.training_options import USUAL_TIMING, TimingArguments, TrainingArguments
 from regraft.files import check_destination
 from regraft.model import storage
 from regraft.offline import training
@@ -15,7 +15,14 @@ from regraft.offline import training
 Out = Annotated[Path, Parameter(help="Where to write the model.")]
 
 
-def train(file: Path, *, out: Out, arguments: TrainingArguments, as_json: Json = False) -> None:
+def train(
+    file: Path,
+    *,
+    out: Out,
+    arguments: TrainingArguments,
+    timing: TimingArguments = USUAL_TIMING,
+    as_json: Json = False,
+) -> None:
     """Fit a first model to a labelled file.
 
     Parameters
@@ -24,8 +31,9 @@ def train(file: Path, *, out: Out, arguments: TrainingArguments, as_json: Json =
         Labelled transactions.
     """
     check_destination(out, file, arguments.holdout)
+    options = timing.applied(arguments.options)
     with Console(stderr=True).status("Starting") as status:
-        trained = training.train(file, arguments.roles, arguments.options, status.update)
+        trained = training.train(file, arguments.roles, options, status.update)
     save_and_report(trained, out, as_json)
 
 

@@ -10,11 +10,12 @@ from regraft.cli.money_options import MoneyArguments
 from regraft.learning.one_scan import ScanRule, Stopping
 from regraft.model.benefit import BenefitMatrix, Payoff
 from regraft.offline.tables import Roles
-from regraft.offline.training.options import BaseChoice, TrainOptions
+from regraft.offline.training.options import BaseChoice, OutcomeTiming, TrainOptions
 
 COLUMNS = Group("Columns", sort_key=1)
 TRAINING = Group("Training", sort_key=2)
-ONE_SCAN = Group("With --base one-scan", sort_key=3)
+PROFILES = Group("With --card or --entity", sort_key=3)
+ONE_SCAN = Group("With --base one-scan", sort_key=4)
 Column = Annotated[str | None, Parameter(group=COLUMNS)]
 Columns = Annotated[tuple[str, ...], Parameter(group=COLUMNS, negative="", show_default=False)]
 Outcome = Literal["flagged-fraud", "flagged-genuine", "passed-fraud", "passed-genuine"]
@@ -76,7 +77,31 @@ class ModelArguments(ColumnArguments, MoneyArguments):
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class TrainingArguments(ModelArguments):
+class ProfiledArguments(ModelArguments):
+    card: Column = None
+    """The column that names the card. Regraft keeps a profile of each, under a keyed hash."""
+    entity: Columns = ()
+    """Another column to keep profiles of, such as the merchant or device. Repeat it for more."""
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class TimingArguments:
+    label_delay: Annotated[str, Parameter(group=PROFILES)] = "1h"
+    """How long a review takes. No profile learns its outcome sooner."""
+    chargeback_delay: Annotated[str, Parameter(group=PROFILES)] = "30d..60d"
+    """How long a missed fraud takes to come back, or `never`."""
+
+    def applied(self, options: TrainOptions) -> TrainOptions:
+        return replace(options, timing=OutcomeTiming.parse(self.label_delay, self.chargeback_delay))
+
+
+USUAL_TIMING = TimingArguments()
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class TrainingArguments(ProfiledArguments):
     base_field: Column = None
     """A score from upstream, to use as the base."""
     base: Annotated[BaseChoice, Parameter(group=TRAINING)] = "auto"

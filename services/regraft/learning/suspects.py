@@ -42,7 +42,7 @@ class Suspect:
         return {
             "id": "{!r} looks like an id, and was left out. If it is the transaction's, use --id.",
             "key": "{!r} has many values that each repeat a little, like a card's or customer's "
-            "id. A model may only memorise them: try --ignore.",
+            "id. A model may only memorise them: try --card or --entity, or --ignore.",
             "code": "{!r} holds whole numbers that look like ids or codes, and is used as a "
             "quantity. If their order means nothing, use --category, or --ignore.",
             "card": "{!r} looks like card numbers, and was left out.",
@@ -104,6 +104,8 @@ def _is_id(column: Column) -> bool:
 def find_suspects(features: Sequence[Feature], examples: Examples) -> list[Suspect]:
     sample, suspects = thinned(examples, 20_000, 0), []
     for feature, values in zip(features, sample.matrix.T, strict=True):
+        if feature.derived:
+            continue
         if feature.kind == "number" and _only_rises(values):
             suspects.append(Suspect(feature.name, "clock"))
         if len(feature.categories) >= KEY_CATEGORIES and np.mean(values == feature.unseen) > 0.2:

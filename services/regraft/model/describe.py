@@ -75,6 +75,17 @@ def describe_leaf(model: Model, leaf_id: int) -> str:
     return " and ".join(conditions(model, model.tree.path(leaf_id))) or EVERYTHING
 
 
+def describe_profiles(model: Model) -> list[str]:
+    if not model.entities:
+        return []
+    rows = model.warm.payments if model.warm else {}
+    kept = (
+        f"{e.column} ({len(rows[e.name]):,} known)" if e.name in rows else e.column
+        for e in model.entities
+    )
+    return [f"Profiles: {', '.join(kept)}. With the time they give {len(model.derived)} features."]
+
+
 def describe_base(model: Model) -> str:
     match model.base:
         case Ensemble(kind=kind, roots=roots):
@@ -109,6 +120,7 @@ def describe_model(model: Model) -> list[str]:
         f"Base: {describe_base(model)}",
         f"History: {len(model.history):,} rows that stand for {model.history.weights.sum():,.0f}",
         *describe_money(model),
+        *describe_profiles(model),
         "",
         "Benefit",
     ]

@@ -17,7 +17,7 @@ from regraft.profiles import Key, Warm
 SECRET = "REGRAFT_SECRET"
 
 
-def outside_key() -> Key:
+def _outside_key() -> Key:
     """From the secret if it is set, and else this user's own, which is made on first use."""
     if secret := os.environ.get(SECRET):
         return Key.of(secret)
@@ -58,6 +58,13 @@ def for_deployment(model: Model, key: Key) -> Model:
     if model.warm is None:
         return model
     return replace(model, warm=model.warm.rekeyed(key_of(model.warm, key), key))
+
+
+def for_file(model: Model) -> Model:
+    """With its warm profiles under an outside key, if their own would give private values away."""
+    if model.warm and model.warm.private and model.warm.key:
+        return for_deployment(model, _outside_key())
+    return model
 
 
 def _own_secret() -> Path:

@@ -96,6 +96,9 @@ class Model:
     entities: tuple[Entity, ...] = ()
     """Those whose profiles give its derived features."""
     warm: Warm | None = None
+    time_columns: tuple[str, ...] = ()
+    time_unit: str | None = None
+    """How a table gives the times that profiles need: one column, or a date and a time of day."""
 
     @cached_property
     def inputs(self) -> tuple[Feature, ...]:
@@ -239,6 +242,6 @@ class Model:
         if strange := set(self.derived) - derivable(self.entities):
             raise ValueError(f"it has features that no profile gives: {strange}")
         if self.warm is not None:
-            self.warm.check()
+            self.warm.check({entity.name for entity in self.entities})
         if unknown := (self._grafts.rules.features | {self.amount}) - {None, *self.kinds}:
             raise ValueError(f"it names fields that are not features: {unknown}")

@@ -18,6 +18,7 @@ from regraft.errors import RegraftError
 from regraft.files import replacing
 from regraft.model.base import Base
 from regraft.model.history import Examples
+from regraft.model.keys import for_file
 from regraft.model.model import Model
 from regraft.packing import pack, unpack
 from regraft.profiles import Key, Warm
@@ -72,7 +73,7 @@ def from_parts(parts: Mapping[str, bytes]) -> Model:
 
 
 def save(model: Model, path: Path) -> None:
-    parts = to_parts(model)
+    parts = to_parts(model := for_file(model))
     if model.warm and model.warm.key:
         parts[KEY] = bytes.fromhex(model.warm.key.material)
     _check_size(sum(map(len, parts.values())), MAX_FILE_BYTES)

@@ -15,15 +15,19 @@ from regraft.errors import RegraftError
 from regraft.messages import Label, LabelRequest, Message, ModelVersion, WindowReport
 from regraft.messages.labels import Verdict
 from regraft.model.batch import Batch
-from regraft.model.columns import Categories, Texts
+from regraft.model.columns import Texts
 from regraft.model.model import Model
 from regraft.monitor.windows import Windows
 from regraft.offline.ids import repeats, repeats_note
 from regraft.offline.loop import Loop, requests_in
 from regraft.offline.pace import Pace
-from regraft.offline.tables import Dataset, find_column
+from regraft.offline.profiled import Replay
+from regraft.offline.tables import Dataset
 from regraft.offline.time_units import is_a_count, unit_needed
 from regraft.offline.training import TrainOptions, train_dataset
+from regraft.offline.training.options import OutcomeTiming
+from regraft.offline.training.profiled import why_no_profiles
+from regraft.profiles import CARD
 from regraft.settings import Budget, LabelSettings, MonitorSettings, RepairSettings, Settings
 
 REACTION = SECOND
@@ -42,8 +46,6 @@ class BacktestOptions:
     """By default an hour, a day or a week, by the length of the file."""
     repairs: RepairSettings = field(default_factory=RepairSettings)
     flagged_outcomes: bool = True
-    card: str | None = None
-    """A column that names the card. It is then no feature."""
     wrong: float = 0.0
     unanswered: float = 0.0
     """The shares of label requests that get the wrong answer, and none."""
@@ -56,7 +58,6 @@ class BacktestOptions:
         label_budget: float | str,
         label_delay: str,
         window: str | None,
-        card: str | None,
         frozen: bool,
         declined: bool,
     ) -> Self:
@@ -70,7 +71,6 @@ class BacktestOptions:
                 window_ms=parse_duration(window) if window else None,
                 repairs=RepairSettings(mode="off" if frozen else "automatic"),
                 flagged_outcomes=not declined,
-                card=card,
             )
         except ValueError as error:
             raise RegraftError(str(error)) from error
@@ -83,6 +83,7 @@ class Backtest:
     options: BacktestOptions
     history: Dataset
     live: Dataset
+    """With the derived features that the replay gave."""
     first_model: Model
     flagged: Bools
     probability: Floats
@@ -138,7 +139,7 @@ def backtest(
     on_step: Callable[[float, Loop], None] | None = None,
 ) -> Backtest:
     """`model` stands in for training. `on_step` is told the share that is done."""
-    dataset, cards = _prepared(dataset, options)
+    dataset = _prepared(dataset, options)
     first = int(len(dataset) * options.history)
     if not 0 < first < len(dataset):
         raise RegraftError(
@@ -154,12 +155,12 @@ def backtest(
     assert times is not None
     notes = [*_no_label_arrives(live, times, options), *repeats_note(repeats(dataset.ids))]
     if model is None:
-        trained = train_dataset(history, options.training)
-        model = trained.model
-        notes += [f"Column {suspect}" for suspect in trained.report.suspects]
-        notes += trained.report.warnings
+        model, found = _first_model(history, options)
+        notes += found
     settings = _settings(options, times)
-    loop, operator = Loop(settings, model, int(times[0]) - 2 * SECOND), _Operator(options)
+    loop = Loop(settings, replace(model, warm=None), int(times[0]) - 2 * SECOND)
+    operator = _Operator(options)
+    profiled = Replay(model, loop.scorer.profiles, settings.profile_key, len(live))
     flagged, requested = np.zeros(len(live), bool), np.zeros(len(live), bool)
     probability, version, alarms = np.zeros(len(live)), np.zeros(len(live), np.int64), []
     # Positions stand in for ids: a file's ids may repeat, or differ between two exports of it.
@@ -168,16 +169,19 @@ def backtest(
     for rows in pace.batches():
         now_ms = int(times[rows.start])
         answers += (new := operator.answers(now_ms - REACTION))
+        loop.scorer.learn(new)
+        profiled.reach(now_ms - REACTION)
         missed = any(a.verdict == "fraud" and not flagged[int(a.transaction_id)] for a in new)
         if pace.reacts(rows.start, loop, missed):
             loop.step(answers, now_ms)
             answers = []
-        columns = {name: live.columns[name][rows] for name in model.kinds}
+        columns = {name: live.columns[name][rows] for name in model.input_kinds}
         partitions = np.zeros(len(times[rows]), np.int32)
-        batch = Batch(
-            ids[rows], times[rows], partitions, columns, cards=cards and cards[first:][rows]
-        )
+        entities = {name: texts[rows] for name, texts in live.entities.items()}
+        cards = entities.pop(CARD, None)
+        batch = Batch(ids[rows], times[rows], partitions, columns, cards=cards, entities=entities)
         scored = loop.score(batch, int(times[rows][-1]))
+        profiled.keep(rows, scored.columns)
         flagged[rows], probability[rows] = scored.decisions.flagged, scored.decisions.probability
         version[rows], requested[rows] = scored.version, scored.requested
         for request in requests_in(scored):
@@ -194,7 +198,7 @@ def backtest(
     return Backtest(
         options,
         history,
-        live,
+        replace(live, columns=live.columns | profiled.columns),
         model,
         flagged,
         probability,
@@ -244,18 +248,28 @@ class _Operator:
         return ready
 
 
-def _prepared(dataset: Dataset, options: BacktestOptions) -> tuple[Dataset, Texts | None]:
-    if dataset.times_ms is None:
-        if options.budget.per_day:
-            raise RegraftError("a label budget for each day needs --time")
-        dataset = replace(dataset, times_ms=np.arange(len(dataset)) * SECOND)
-    if options.card is None:
-        return dataset, None
-    columns = dict(dataset.columns)
-    card = columns.pop(find_column(columns, options.card))
-    names = card.tolist() if isinstance(card, Categories) else np.where(np.isnan(card), None, card)  # type: ignore[call-overload]
-    cards = Texts.of(["" if name is None else str(name) for name in names])
-    return replace(dataset, columns=columns), cards
+def _prepared(dataset: Dataset, options: BacktestOptions) -> Dataset:
+    if dataset.times_ms is not None:
+        return dataset
+    if options.budget.per_day:
+        raise RegraftError("a label budget for each day needs --time")
+    return replace(dataset, times_ms=np.arange(len(dataset)) * SECOND)
+
+
+def _first_model(history: Dataset, options: BacktestOptions) -> tuple[Model, list[str]]:
+    """With notes. It is trained for outcomes as late as the replay gives them."""
+    roles, notes = history.roles, []
+    if roles.card and not roles.entity and (lacking := why_no_profiles(history)):
+        notes.append(f"The card only tells one card's frauds apart. Profiles need {lacking}.")
+        history = replace(history, roles=replace(roles, card=None))
+    assert history.times_ms is not None
+    labels = options.budget.income(len(history), int(np.ptp(history.times_ms)))
+    timing = OutcomeTiming(
+        options.label_delay_ms, None, labels / len(history), options.flagged_outcomes
+    )
+    trained = train_dataset(history, replace(options.training, timing=timing))
+    notes += [f"Column {suspect}" for suspect in trained.report.suspects]
+    return trained.model, [*notes, *trained.report.warnings]
 
 
 def _settings(options: BacktestOptions, times_ms: Ints) -> Settings:

@@ -170,7 +170,7 @@ def load_converted(
     """As `load_dataset`, and with what was settled about the amounts."""
     converter = Converter(roles.amount, money)
     roles = roles if kinds else with_currency_as_category(roles, money)
-    frame = to_frame(source, [*category_names(kinds or {}), *roles.category], roles.id)
+    frame = to_frame(source, [*category_names(kinds or {}), *roles.text], roles.id)
     roles = roles.for_learning(frame.columns, source)
     return load_dataset(converter.frame(frame), roles, kinds), converter.money
 

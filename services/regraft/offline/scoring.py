@@ -6,10 +6,12 @@ import numpy as np
 import polars as pl
 
 from regraft.errors import RegraftError
+from regraft.model.columns import Columns
 from regraft.model.explain import Explanation, explain
 from regraft.model.model import Model
 from regraft.model.money import Money
 from regraft.offline.currencies import converted_for
+from regraft.offline.profiled import with_profiles
 from regraft.offline.tables import Roles, Source, find_column, to_columns, to_frame
 from regraft.offline.tables.features import category_names
 from regraft.offline.tables.numbers import whole_if_exact
@@ -38,7 +40,7 @@ def score(
     frame, ids = _read(model, source, id_column, money)
     if holds_card_numbers(ids, beyond_chance=len(ids) < FEW_ROWS):
         refuse_private({ids.name: CARD_NUMBERS})
-    columns = to_columns(frame, model.kinds)
+    columns = _columns(model, frame)
     unseen = tuple(unseen_categories(model, columns))
     for found in () if allow_unseen else unseen:
         refuse_other_spelling(model, found)
@@ -72,7 +74,11 @@ def explain_row(
     if not 0 <= (row := row or 0) < frame.height:
         raise RegraftError(f"There is no row {row}: the {frame.height:,} rows count from 0.")
     # The whole column decides how its numbers are spelt.
-    return without_cards(explain(model, to_columns(frame, model.kinds), row))
+    return without_cards(explain(model, _columns(model, frame), row))
+
+
+def _columns(model: Model, frame: pl.DataFrame) -> Columns:
+    return with_profiles(model, frame, to_columns(frame, model.input_kinds))
 
 
 def without_cards(found: Explanation) -> Explanation:
@@ -89,7 +95,8 @@ def _read(
     model: Model, source: Source, id_column: str | None, money: Money | None
 ) -> tuple[pl.DataFrame, pl.Series]:
     """The table and its ids: the column named, else the one from training, else row numbers."""
-    frame = to_frame(source, category_names(model.kinds), id_column or model.id_field)
+    text = [*category_names(model.kinds), *(entity.column for entity in model.entities)]
+    frame = to_frame(source, text, id_column or model.id_field)
     frame = converted_for(model, frame, money or Money())
     if id_column is not None:
         id_column = find_column(frame.columns, id_column)

@@ -83,14 +83,14 @@ class ProfileTable:
     def export(self, shard: int = 0, of: int = 1) -> Records:
         """A copy of the rows in one of up to 256 shards, by their keys' top bits."""
         rows = self._rows.shard(shard, of)
-        return rows.take(
-            np.flatnonzero(rows["latest_ms"] != NEVER)
-        )  # A rollback leaves blank rows.
+        counted: Records = rows.compress(rows["latest_ms"] != NEVER)  # A rollback leaves blanks.
+        return counted
 
     def rows_of(self, keys: Ints) -> Records:
         """A copy of the row of each of these keys that has one."""
         places = self._rows.find(keys)
-        return self._rows.rows.take(places[places != ABSENT])
+        found: Records = self._rows.rows.take(places[places != ABSENT])
+        return found
 
     def restore(self, rows: Records, overwrite: bool = True) -> None:
         """Of two rows with one key, the later overwrites the earlier."""

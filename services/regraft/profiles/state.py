@@ -52,7 +52,10 @@ class Profiles:
         for name, rows in warm.payments.items():
             self._tables[name].restore(rows, overwrite=False)
         for name, outcomes in warm.outcomes.items():
-            self._outcomes[name].learn(outcomes)
+            # Training only imagined when they would come. Any live word on them is later.
+            known = outcomes.copy()
+            known["known_at_ms"] = np.minimum(known["known_at_ms"], warm.until_ms)
+            self._outcomes[name].learn(known)
 
     def observe(
         self,

@@ -9,9 +9,10 @@ import polars as pl
 
 from regraft.arrays import Bools, Floats, Ints
 from regraft.errors import RegraftError
-from regraft.model.columns import Column
+from regraft.model.columns import Column, Texts
 from regraft.model.features import Kind
 from regraft.offline.tables.cells import CellError, refuse
+from regraft.offline.tables.entities import to_entity
 from regraft.offline.tables.features import category_names, kind_of, to_columns, to_numbers
 from regraft.offline.tables.labels import apply_meanings, label_meanings, spellings
 from regraft.offline.tables.names import find_column, find_columns, matching
@@ -20,6 +21,7 @@ from regraft.offline.tables.reading import Source, index_columns, to_frame
 from regraft.offline.tables.times import to_times_ms
 from regraft.offline.time_units import check_unit
 from regraft.privacy import refuse_private, screened
+from regraft.profiles import CARD, Entity
 
 USUAL_WEIGHT = "sample_weight"
 """The column that `labels export` writes. As a feature it would leak the label."""
@@ -27,7 +29,8 @@ USUAL_WEIGHT = "sample_weight"
 Kinds = Mapping[str, Kind | None]
 
 _SINGLE_ROLES = ("label", "amount", "time", "time_of_day", "id", "weight", "base_field")
-_LISTS = ("ignore", "keep", "category")
+_LISTS = ("ignore", "keep", "category", "entity")
+MAX_ENTITIES = 8
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,9 @@ class Roles:
     """With it, `time` is the date."""
     time_unit: str | None = None
     """What the numbers in `time` count."""
+    card: str | None = None
+    entity: tuple[str, ...] = ()
+    """With the card, the columns to keep profiles of. They are no features themselves."""
 
     @classmethod
     def of(cls, time: str | Sequence[str] | None = None, **given: Any) -> Self:
@@ -78,7 +84,35 @@ class Roles:
             )
         for name in set(found["category"]) & {found.get(role) for role in _SINGLE_ROLES}:
             raise RegraftError(f"Column {name!r} has a role, so it cannot be a --category.")
-        return replace(self, **found)
+        roles = replace(self, **found, card=self.card and find_column(names, self.card))
+        roles._check_entities()
+        return roles
+
+    def _check_entities(self) -> None:
+        if CARD in self.entity and self.card != CARD:
+            raise RegraftError(f"Give column {CARD!r} as --card, not as --entity.")
+        for name in (self.named | set(self.category)).intersection(self.entity_columns):
+            raise RegraftError(
+                f"Column {name!r} is kept only as a hash, for its profiles, so it can have no "
+                "other role."
+            )
+        if len(self.profiled) > MAX_ENTITIES:
+            raise RegraftError(f"A model keeps profiles of at most {MAX_ENTITIES} columns.")
+
+    @property
+    def profiled(self) -> tuple[Entity, ...]:
+        """The card first."""
+        others = (Entity(name, name) for name in dict.fromkeys(self.entity) if name != self.card)
+        return (Entity(CARD, self.card), *others) if self.card else tuple(others)
+
+    @property
+    def entity_columns(self) -> list[str]:
+        return [entity.column for entity in self.profiled]
+
+    @property
+    def text(self) -> list[str]:
+        """The columns to read as text, even if they look like numbers."""
+        return [*self.category, *self.entity_columns]
 
     def for_learning(self, names: Collection[str], source: Source) -> Self:
         """As `resolved`. Unless they have roles, an index is ignored and usual weights are used."""
@@ -122,7 +156,11 @@ class Dataset:
     skipped: tuple[str, ...] = ()
     """Columns of dates, lists or bytes, which cannot be features."""
     private: dict[str, str] = field(default_factory=dict)
-    """What each column holds that must not be a feature. Such a column can still name the card."""
+    """What each column holds that must not be a feature. Such a column can still be an entity."""
+    entities: dict[str, Texts] = field(default_factory=dict)
+    """By their names in a model."""
+    derived: tuple[str, ...] = ()
+    """The columns that were worked out from profiles and the time."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -138,6 +176,7 @@ class Dataset:
             times_ms=None if self.times_ms is None else self.times_ms[rows],
             ids=self.ids[rows],
             rows=self.rows[rows],
+            entities={name: texts[rows] for name, texts in self.entities.items()},
         )
 
 
@@ -147,12 +186,15 @@ def load_dataset(source: Source, roles: Roles, kinds: Mapping[str, Kind] | None 
     `kinds` are the features of a model that exists already. Without them the columns decide.
     With them, a feature that holds card numbers, or personal details and is not kept, is refused.
     """
-    frame = to_frame(source, [*category_names(kinds or {}), *roles.category], roles.id)
+    frame = to_frame(source, [*category_names(kinds or {}), *roles.text], roles.id)
     roles = roles.for_learning(frame.columns, source)
     labels = spellings(frame[roles.label]) if roles.label else []
     used = {find_column(frame.columns, name) for name in kinds or ()}
     apart = set(frame.columns) - used if kinds else set(roles.ignore)
-    private = screened(frame.drop(apart - roles.named), {*roles.keep, *roles.named})
+    for name in used.intersection(roles.entity_columns):
+        raise RegraftError(f"The model reads {name!r}, so it cannot be kept only as a hash.")
+    apart -= {*roles.named, *roles.entity_columns}
+    private = screened(frame.drop(apart), {*roles.keep, *roles.named})
     refuse_private({name: held for name, held in private.items() if name in used})
     recipe = Recipe.of(roles, frame.height, kinds or feature_kinds(frame, roles), labels, private)
     dataset = recipe.dataset(frame, np.arange(frame.height))
@@ -162,7 +204,7 @@ def load_dataset(source: Source, roles: Roles, kinds: Mapping[str, Kind] | None 
 
 def feature_kinds(frame: pl.DataFrame, roles: Roles) -> Kinds:
     """The kind of each column that is not set apart, or None where it cannot be a feature."""
-    apart = {*roles.named, *roles.ignore}
+    apart = {*roles.named, *roles.ignore, *roles.entity_columns}
     kinds: dict[str, Kind | None] = {}
     for values in frame:
         if values.name in (roles.amount, roles.base_field):
@@ -221,6 +263,7 @@ class Recipe:
             roles=roles,
             skipped=self.skipped,
             private=self.private,
+            entities={each.name: to_entity(frame[each.column]) for each in roles.profiled},
         )
 
 

@@ -31,16 +31,21 @@ def draft(
     """A model with its cost rule in place, and a tree of one leaf."""
     typical = 0.0
     if roles.amount:
-        amounts = examples.typical[:, [feature.name for feature in features].index(roles.amount)]
-        if not len(amounts := amounts[np.isfinite(amounts) & (amounts > 0)]):
-            raise RegraftError(f"Column {roles.amount!r} holds no amount above zero.")
-        typical = float(np.median(amounts))
+        place = [feature.name for feature in features].index(roles.amount)
+        typical = typical_amount(examples, place, roles.amount)
     leaf = measured(Nodes.of_numbers([LEAF], [0], [LEAF], [LEAF], [False]), examples)
     benefit = benefit_matrix(roles, options)
     return Model(
         features, leaf, examples, benefit, roles.amount, typical,
         id_field=roles.id, time_field=_live_time(roles), money=options.money,
     )  # fmt: skip
+
+
+def typical_amount(examples: Examples, place: int, name: str) -> float:
+    amounts = examples.typical[:, place]
+    if not len(amounts := amounts[np.isfinite(amounts) & (amounts > 0)]):
+        raise RegraftError(f"Column {name!r} holds no amount above zero.")
+    return float(np.median(amounts))
 
 
 def _live_time(roles: Roles) -> str | None:

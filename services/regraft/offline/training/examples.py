@@ -42,7 +42,9 @@ def choose_features(datasets: Sequence[Dataset]) -> tuple[tuple[Feature, ...], l
     """The features, and the columns left out or misspelt. The datasets are of one table."""
     roles, private = datasets[0].roles, datasets[0].private
     columns = {name: [each.columns[name] for each in datasets] for name in datasets[0].columns}
-    columns.pop(BOUGHT, None)
+    derived = tuple(Feature(name, derived=True) for name in datasets[0].derived)
+    for name in (BOUGHT, *datasets[0].derived):
+        columns.pop(name, None)
     useless = [
         Suspect(name, "card" if held == CARD_NUMBERS else "personal", (held,))
         for name, held in private.items()
@@ -57,14 +59,14 @@ def choose_features(datasets: Sequence[Dataset]) -> tuple[tuple[Feature, ...], l
         and not (why.looks_like == "id" and name in wanted)
     ]
     names = sorted(columns.keys() - {suspect.column for suspect in useless}, key=_name_order)
-    if not names:
+    if not names and not derived:
         reasons = "".join(f" Column {suspect}" for suspect in useless[:3])
         raise RegraftError(f"No column is left to learn from.{reasons}")
     if len(names) > MAX_FEATURES:
         raise RegraftError(f"There are {len(names):,} features; the limit is {MAX_FEATURES:,}.")
     doubtful = [why for name in names if (why := misspelt(name, columns[name]))]
     doubtful += [why for name in names if name in free and (why := coded(name, columns[name]))]
-    return tuple(_feature(name, columns[name]) for name in names), useless + doubtful
+    return (*(_feature(name, columns[name]) for name in names), *derived), useless + doubtful
 
 
 def _name_order(name: str) -> tuple[str, str]:

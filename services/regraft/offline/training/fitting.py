@@ -38,6 +38,7 @@ from regraft.offline.training.examples import (
     need_both_classes,
 )
 from regraft.offline.training.options import TrainOptions, benefit_matrix
+from regraft.offline.training.profiled import History
 from regraft.offline.training.report import Trained, TrainingReport, days_covered, reviews_a_day
 from regraft.offline.training.scan import batch_count, dealt, train_by_scan
 
@@ -53,10 +54,10 @@ FEWEST_TO_JUDGE = 30
 def train(
     source: Source, roles: Roles, options: TrainOptions, progress: Progress = lambda _: None
 ) -> Trained:
-    """A one-scan base never holds the whole table in memory."""
+    """A one-scan base never holds the whole table in memory, unless it has profiles."""
     _check(roles, options)
     progress("Reading")
-    if options.base != "one-scan":
+    if options.base != "one-scan" or roles.profiled:
         dataset, money = load_converted(source, roles, options.money)
         return train_dataset(dataset, replace(options, money=money), progress)
     converter = Converter(roles.amount, options.money)
@@ -75,8 +76,17 @@ def train_dataset(
 ) -> Trained:
     """Chooses and measures on the last rows, then fits the chosen model to all of them."""
     _check(dataset.roles, options)
-    known, seed = labelled(dataset), options.seed
+    known = labelled(dataset)
     need_both_classes(Examples(np.zeros((len(known), 0)), known.labels, known.weights), known.roles)
+    if not dataset.roles.profiled:
+        return _fitted(dataset, options, progress)
+    history = History(dataset, options)
+    trained = _fitted(history.replayed_by_pilots(progress), options, progress)
+    return replace(trained, model=history.completed(trained.model))
+
+
+def _fitted(dataset: Dataset, options: TrainOptions, progress: Progress) -> Trained:
+    known, seed = labelled(dataset), options.seed
     if options.base == "one-scan":
         count = batch_count(len(dataset), options)
         return train_by_scan(dealt(dataset, count, seed), count, len(dataset), options, progress)

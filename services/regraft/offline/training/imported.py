@@ -10,7 +10,7 @@ from scipy.stats import mannwhitneyu
 from regraft.errors import RegraftError
 from regraft.learning.imports import Imported, read_model
 from regraft.learning.suspects import find_suspects
-from regraft.model.features import Feature
+from regraft.model.features import Feature, encode
 from regraft.offline.currencies import Converter
 from regraft.offline.ids import repeats
 from regraft.offline.tables import Roles, Source, find_column, load_dataset, to_frame
@@ -19,6 +19,7 @@ from regraft.offline.training.agreement import check_agreement, nameless_categor
 from regraft.offline.training.assembly import draft, holdout_of, with_ensemble, with_history
 from regraft.offline.training.examples import examples_of, labelled, need_both_classes
 from regraft.offline.training.options import TrainOptions, benefit_matrix
+from regraft.offline.training.profiled import History
 from regraft.offline.training.report import Trained, TrainingReport, days_covered, reviews_a_day
 from regraft.privacy import private_columns, refuse_private
 
@@ -35,7 +36,7 @@ def import_model(
     benefit_matrix(roles, options)
     imported = read_model(model, missing)
     text = [imported.names[place] for place in imported.categories] if imported.names else []
-    frame = to_frame(source, text)
+    frame = to_frame(source, [*text, *roles.entity_columns])
     roles = roles.for_learning(frame.columns, source)
     features = _features(imported, frame.columns, roles)
     money = options.money
@@ -57,6 +58,11 @@ def import_model(
             raise nameless_categories(features[place].name)
     dataset = load_dataset(frame, roles, {feature.name: feature.kind for feature in features})
     check_agreement(imported, features, dataset.columns)
+    history = History(dataset, options) if roles.profiled else None
+    if history:
+        # The base reads no profile, so it says by itself which payments are reviewed.
+        dataset = history.replayed(imported.base.probability(encode(features, dataset.columns)))
+        features = (*features, *(Feature(name, derived=True) for name in history.derived))
     examples = examples_of(features, labelled(dataset))
     need_both_classes(examples, roles)
     chance = imported.base.probability(examples.matrix)
@@ -82,12 +88,13 @@ def import_model(
         suspects=tuple(find_suspects(features, examples)),
         repeated_ids=repeats(dataset.ids),
     )
-    return Trained.of(with_history(made, examples, options.seed), report)
+    made = with_history(made, examples, options.seed)
+    return Trained.of(history.completed(made) if history else made, report)
 
 
 def _features(imported: Imported, columns: Sequence[str], roles: Roles) -> tuple[Feature, ...]:
     """The imported model's features in its order, and then the amount if it is not among them."""
-    apart = {*roles.named, *roles.ignore} - {roles.amount}
+    apart = {*roles.named, *roles.ignore, *roles.entity_columns} - {roles.amount}
     if imported.names is not None:
         names = [find_column(columns, name) for name in imported.names]
     else:

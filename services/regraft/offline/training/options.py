@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import astuple, dataclass, field
-from typing import Literal, get_args
+from typing import Literal, Self, get_args
 
 import numpy as np
 
+from regraft.durations import DAY, HOUR, parse_duration
 from regraft.errors import RegraftError
 from regraft.learning.one_scan import ScanRule, Stopping
 from regraft.model.benefit import BenefitMatrix
@@ -15,6 +16,28 @@ from regraft.offline.tables import Roles, Source
 BaseChoice = Literal["auto", "none", "one-scan", "boosted"]
 
 MAX_BATCHES = 4096
+
+
+@dataclass(frozen=True)
+class OutcomeTiming:
+    """Which outcomes production learns, and how late. Profiles in training learn them alike."""
+
+    label_delay_ms: int = HOUR
+    chargeback_delay_ms: tuple[int, int] | None = (30 * DAY, 60 * DAY)
+    """The soonest and the latest that a missed fraud comes back. None if it never does."""
+    audit_share: float = 0.01
+    flagged_outcomes: bool = True
+
+    @classmethod
+    def parse(cls, label_delay: str = "1h", chargeback_delay: str = "30d..60d") -> Self:
+        try:
+            ends = None
+            if chargeback_delay != "never":
+                parts = [parse_duration(each) for each in chargeback_delay.split("..", 1)]
+                ends = parts[0], parts[-1]
+            return cls(parse_duration(label_delay), ends)
+        except ValueError as error:
+            raise RegraftError(str(error)) from error
 
 
 @dataclass(frozen=True)
@@ -34,6 +57,7 @@ class TrainOptions:
     """What a one-scan base is validated on, in place of some of its own batches."""
     money: Money = field(default_factory=Money)
     """How amounts are given. A Dataset's are converted already, and its model only carries this."""
+    timing: OutcomeTiming = OutcomeTiming()
 
     @property
     def scan(self) -> ScanRule:

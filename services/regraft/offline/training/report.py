@@ -6,7 +6,7 @@ from typing import Self
 from regraft.durations import DAY
 from regraft.learning.measures import Figures
 from regraft.learning.suspects import Suspect
-from regraft.model.describe import describe_base, describe_money, percent
+from regraft.model.describe import describe_base, describe_money, describe_profiles, percent
 from regraft.model.flag_share import WRONG_UNIT, excess_of_flags
 from regraft.model.model import Model
 from regraft.offline.ids import repeats_note
@@ -97,7 +97,8 @@ class Trained:
         unused = f" Left out {report.unlabelled:,} with no {lack}." if report.unlabelled else ""
         lines = [
             f"Learnt from {report.rows:,} rows, {report.frauds:,} of them fraud.{weighted}{unused}",
-            f"Features ({len(model.features):,}): {listed(model.kinds)}.",
+            f"Features ({len(model.inputs):,}): {listed(model.input_kinds) or 'none'}.",
+            *describe_profiles(model),
             f"Leaves: {len(model.tree.leaves):,}. Base: {describe_base(model)}.",
             *describe_money(model),
         ]
