@@ -135,6 +135,7 @@ def backtest(
     history: float = 0.2,
     label_budget: float | str = 0.01,
     label_delay: str = "1h",
+    chargeback_delay: str | None = None,
     window: str | None = None,
     frozen: bool = False,
     declined: bool = False,
@@ -147,7 +148,7 @@ def backtest(
     dataset, money = load_converted(data, roles, training.money)
     training = replace(training, money=money)
     chosen = replay.BacktestOptions.parse(
-        training, history, label_budget, label_delay, window, frozen, declined
+        training, history, label_budget, label_delay, window, frozen, declined, chargeback_delay
     )
     return replay.backtest(dataset, chosen)
 

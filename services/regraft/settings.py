@@ -1,6 +1,7 @@
 """Settings, from regraft.toml and REGRAFT_* variables. Attribute docstrings are their manual."""
 
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -54,6 +55,26 @@ class Budget:
 
     def income(self, transactions: float, elapsed_ms: float) -> float:
         return self.share * transactions + self.per_day * elapsed_ms / DAY
+
+
+@dataclass(frozen=True)
+class Delay:
+    """How long after its transaction a chargeback comes."""
+
+    shortest_ms: int
+    longest_ms: int
+
+    @classmethod
+    def parse(cls, value: object) -> "Delay":
+        if isinstance(value, Delay):
+            return value
+        try:
+            ends = [parse_duration(each) for each in str(value).split("..", 1)]
+        except ValueError:
+            ends = [0]
+        if ends[0] > ends[-1] or not ends[-1]:
+            raise ValueError(f"{value!r} is not a chargeback delay such as 7d or 30d..60d")
+        return cls(ends[0], ends[-1])
 
 
 def _flatten(table: object, above: str = "") -> dict[str, str]:
@@ -212,6 +233,22 @@ class LabelSettings(Section):
     """How long a label request waits for an answer."""
 
 
+class ChargebackSettings(Section):
+    delay: Annotated[Delay | None, BeforeValidator(lambda v: v and Delay.parse(v))] = None
+    """How long after its transaction a chargeback is dated: `60d` at most, or `30d..60d`."""
+    complete_since: date | None = None
+    """Says that Regraft is given every chargeback of the transactions from this day on, in UTC. One
+    that has none after `delay` then counts as genuine, in refits and in the matured loss."""
+    sent_every: Duration = 7 * DAY
+    """How often chargebacks are sent, at the least. A silence this long is no cause for concern."""
+
+    @model_validator(mode="after")
+    def _a_complete_feed_has_a_delay(self) -> Self:
+        if self.complete_since and not self.delay:
+            raise ValueError('complete_since needs chargebacks.delay too, such as "30d..60d"')
+        return self
+
+
 class MonitorSettings(Section):
     window: Duration = HOUR
     """The length of a reporting window, in event time."""
@@ -268,6 +305,7 @@ class Settings(Section):
     registry: RegistrySettings = RegistrySettings()
     input: InputSettings = InputSettings()
     labels: LabelSettings = LabelSettings()
+    chargebacks: ChargebackSettings = ChargebackSettings()
     monitor: MonitorSettings = MonitorSettings()
     repairs: RepairSettings = RepairSettings()
     console: ConsoleSettings = ConsoleSettings()

@@ -28,6 +28,7 @@ def backtest(
     history: Annotated[float, Parameter(validator=validators.Number(gt=0, lt=1))] = 0.2,
     label_budget: str = "0.01",
     label_delay: str = "1h",
+    chargeback_delay: str | None = None,
     window: str | None = None,
     frozen: Flag = False,
     declined: Flag = False,
@@ -47,6 +48,8 @@ def backtest(
         Labels to buy besides flagged transactions: a share such as 0.01, or 200/day.
     label_delay
         How long after its transaction a label arrives, such as 300s, 1h or 7d.
+    chargeback_delay
+        Every fraud that was let through comes back unasked, this long after it: 7d, or 30d..60d.
     window
         The length of each reporting window. By default an hour, a day or a week.
     frozen
@@ -59,7 +62,14 @@ def backtest(
         Write a report to this HTML file.
     """
     options = replay.BacktestOptions.parse(
-        training.options, history, label_budget, label_delay, window, frozen, declined
+        training.options,
+        history,
+        label_budget,
+        label_delay,
+        window,
+        frozen,
+        declined,
+        chargeback_delay,
     )
     if decisions:
         check_writable(decisions, file)
@@ -90,13 +100,18 @@ def _print(summary: dict[str, Any]) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     unit = f" {summary['currency']}" if summary["currency"] else ""
     table = Table(Column("Window from", min_width=16), box=None, pad_edge=False)
-    for name in ("Rows", "Labels", "Expected loss", "Estimated loss", "95% interval"):
+    names = ["Rows", "Labels", "Expected loss", "Estimated loss", "95% interval"]
+    any_matured = any(window["matured_loss"] is not None for window in summary["windows"])
+    for name in names + ["Matured loss"] * any_matured:
         heading = name.replace(" loss", f"\nloss{unit}")
         table.add_column(heading, justify="right", overflow="fold")
     for window in summary["windows"]:
         figures = (window[n] for n in ("transactions", "labels", "expected_loss", "estimated_loss"))
         interval = f"{window['loss_low']:,.0f} to {window['loss_high']:,.0f}"
-        table.add_row(window["start"][:16], *(f"{figure:,.0f}" for figure in figures), interval)
+        cells = [window["start"][:16], *(f"{figure:,.0f}" for figure in figures), interval]
+        if window["matured_loss"] is not None:
+            cells.append(f"{window['matured_loss']:,.0f}")
+        table.add_row(*cells)
     console.print(table, "")
     notes = {"live": "", "waiting": " (It would have waited for approval.)"}
     repairs = [

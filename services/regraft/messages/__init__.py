@@ -4,6 +4,16 @@ Times are milliseconds since 1970, UTC. `time_ms` is always event time; `*_at_ms
 The names in `limits` say what a field may hold.
 """
 
+from regraft.messages.chargebacks import (
+    Chargeback,
+    ChargebackReport,
+    Concentration,
+    MaturedRows,
+    Receipt,
+    Shortfall,
+    Span,
+    WindowChargebacks,
+)
 from regraft.messages.health import Heartbeat, Incident
 from regraft.messages.labels import Label, LabelRequest, Lead, SamplingPlan, Transaction
 from regraft.messages.models import Change, Command, CommandResult, ModelVersion
@@ -30,14 +40,21 @@ Message = (
     | ModelVersion
     | Command
     | CommandResult
+    | Chargeback
+    | ChargebackReport
+    | WindowChargebacks
+    | MaturedRows
 )
 """What passes in and out of cores. Decisions and dead letters only ever leave the system."""
 
 __all__ = [
     "CaseReport",
     "Change",
+    "Chargeback",
+    "ChargebackReport",
     "Command",
     "CommandResult",
+    "Concentration",
     "ConfirmedPattern",
     "DeadLetter",
     "Decision",
@@ -49,15 +66,20 @@ __all__ = [
     "Label",
     "LabelRequest",
     "Lead",
+    "MaturedRows",
     "Message",
     "ModelVersion",
+    "Receipt",
     "SamplingPlan",
     "SettledLabel",
     "SettledLabels",
     "ShiftedFeature",
+    "Shortfall",
+    "Span",
     "SuspiciousLeaf",
     "Totals",
     "Traffic",
     "Transaction",
+    "WindowChargebacks",
     "WindowReport",
 ]

@@ -20,6 +20,8 @@ from regraft.messages.limits import (
 
 Reason = Literal["flagged", "audit", "follow_up"]
 Verdict = Literal["fraud", "genuine", "unknown", "withdrawn"]
+CHARGEBACKS = "the chargeback feed"
+"""The author of the labels that joined chargebacks become."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from regraft.arrays import Ints, Records
 from regraft.estimation.clock import Clock
 from regraft.estimation.labelled import AUDIT, ROW, LabelledBatch, Table, fingerprint
 from regraft.messages import Label, LabelRequest, Transaction
+from regraft.messages.labels import CHARGEBACKS
 
 LATEST_KEPT = 2**15
 """The requests that are remembered even once answered, for corrections, and with their features."""
@@ -182,7 +183,8 @@ class LabelJoiner:
 
     def _new_unsolicited(self, labels: Sequence[Label]) -> dict[int, Transaction | None]:
         frauds = {
-            key: each.transaction
+            # The feed's chargebacks are searched together, and one alone opens no pattern.
+            key: None if each.labelled_by == CHARGEBACKS else each.transaction
             for each in labels
             if not each.requested and each.verdict == "fraud"
             if (key := fingerprint(each.transaction_id)) not in self.unsolicited

@@ -10,15 +10,24 @@ import numpy as np
 import polars as pl
 
 from regraft.arrays import Bools, Floats, Ints
+from regraft.chargebacks.loss import matured_loss, restated
 from regraft.durations import DAY, HOUR, SECOND, WEEK, format_duration, parse_duration
 from regraft.errors import RegraftError
-from regraft.messages import Label, LabelRequest, Message, ModelVersion, WindowReport
+from regraft.messages import (
+    Label,
+    LabelRequest,
+    Message,
+    ModelVersion,
+    WindowChargebacks,
+    WindowReport,
+)
 from regraft.messages.labels import Verdict
 from regraft.model.batch import Batch
 from regraft.model.columns import Texts
 from regraft.model.model import Model
 from regraft.monitor.windows import Windows
 from regraft.offline.ids import repeats, repeats_note
+from regraft.offline.issuers import Issuers
 from regraft.offline.loop import Loop, requests_in
 from regraft.offline.pace import Pace
 from regraft.offline.profiled import Replay
@@ -28,7 +37,16 @@ from regraft.offline.training import TrainOptions, train_dataset
 from regraft.offline.training.options import OutcomeTiming
 from regraft.offline.training.profiled import why_no_profiles
 from regraft.profiles import CARD
-from regraft.settings import Budget, LabelSettings, MonitorSettings, RepairSettings, Settings
+from regraft.settings import (
+    Budget,
+    ChargebackSettings,
+    DecisionLogSettings,
+    Delay,
+    LabelSettings,
+    MonitorSettings,
+    RepairSettings,
+    Settings,
+)
 
 REACTION = SECOND
 """A label must be this old to bear on a decision: the time a plan or a model takes to arrive."""
@@ -42,6 +60,8 @@ class BacktestOptions:
     """The share of the rows that train the first model."""
     budget: Budget = field(default_factory=lambda: LabelSettings().budget)
     label_delay_ms: int = HOUR
+    chargeback_delay: Delay | None = None
+    """How long after it each fraud that was let through comes back. By default none does."""
     window_ms: int | None = None
     """By default an hour, a day or a week, by the length of the file."""
     repairs: RepairSettings = field(default_factory=RepairSettings)
@@ -60,6 +80,7 @@ class BacktestOptions:
         window: str | None,
         frozen: bool,
         declined: bool,
+        chargeback_delay: str | None = None,
     ) -> Self:
         """From the options as users write them."""
         try:
@@ -68,6 +89,7 @@ class BacktestOptions:
                 history=history,
                 budget=Budget.parse(label_budget),
                 label_delay_ms=parse_duration(label_delay),
+                chargeback_delay=Delay.parse(chargeback_delay) if chargeback_delay else None,
                 window_ms=parse_duration(window) if window else None,
                 repairs=RepairSettings(mode="off" if frozen else "automatic"),
                 flagged_outcomes=not declined,
@@ -95,6 +117,8 @@ class Backtest:
     """The times at which the loss alarm was on."""
     notes: tuple[str, ...] = ()
     """What was found amiss in the table."""
+    charged_back: dict[int, WindowChargebacks] = field(default_factory=dict)
+    """By the window's start. The estimates in `windows` have taken them in."""
 
     def decisions(self) -> pl.DataFrame:
         """In the file's order."""
@@ -119,7 +143,9 @@ class Backtest:
             "loss": float(model.benefit.loss(self.flagged[known], labels, amounts).sum()),
             "currency": model.money.currency,
             "notes": list(self.notes),
-            "windows": [_window_summary(window) for window in self.windows],
+            "windows": [
+                _window_summary(w, self.charged_back.get(w.start_ms)) for w in self.windows
+            ],
             "versions": [
                 {
                     "version": v.version,
@@ -166,6 +192,8 @@ def backtest(
     # Positions stand in for ids: a file's ids may repeat, or differ between two exports of it.
     ids = Texts.of(list(map(str, range(len(live)))))
     pace, answers = Pace(times, options.budget), []
+    delay = options.chargeback_delay
+    issuers = delay and Issuers(live.labels, times, delay, options.training.seed)
     for rows in pace.batches():
         now_ms = int(times[rows.start])
         answers += (new := operator.answers(now_ms - REACTION))
@@ -173,7 +201,7 @@ def backtest(
         profiled.reach(now_ms - REACTION)
         missed = any(a.verdict == "fraud" and not flagged[int(a.transaction_id)] for a in new)
         if pace.reacts(rows.start, loop, missed):
-            loop.step(answers, now_ms)
+            loop.step(answers, now_ms, issuers.chargebacks(now_ms - REACTION) if issuers else [])
             answers = []
         columns = {name: live.columns[name][rows] for name in model.input_kinds}
         partitions = np.zeros(len(times[rows]), np.int32)
@@ -184,6 +212,8 @@ def backtest(
         profiled.keep(rows, scored.columns)
         flagged[rows], probability[rows] = scored.decisions.flagged, scored.decisions.probability
         version[rows], requested[rows] = scored.version, scored.requested
+        if issuers:
+            issuers.see(rows, flagged[rows])
         for request in requests_in(scored):
             row = int(request.transaction_id)
             operator.ask(request, float(live.labels[row]), int(times[row]))
@@ -193,8 +223,15 @@ def backtest(
             on_step(min(rows.stop / len(live), 1), loop)
     versions = list(loop.versions.values())
     end_ms = int(times[-1]) + options.label_delay_ms + SECOND
-    loop.step([*answers, *operator.answers(end_ms)], end_ms)
-    windows = _tiled(loop.monitor.restate(), settings.monitor, int(times[-1]))
+    loop.step(
+        [*answers, *operator.answers(end_ms)],
+        end_ms,
+        issuers.chargebacks(end_ms) if issuers else [],
+    )
+    windows = [
+        restated(window, loop.charged_back.get(window.start_ms))
+        for window in _tiled(loop.monitor.restate(), settings.monitor, int(times[-1]))
+    ]
     return Backtest(
         options,
         history,
@@ -208,6 +245,7 @@ def backtest(
         windows,
         alarms,
         tuple(notes),
+        loop.charged_back,
     )
 
 
@@ -264,8 +302,10 @@ def _first_model(history: Dataset, options: BacktestOptions) -> tuple[Model, lis
         history = replace(history, roles=replace(roles, card=None))
     assert history.times_ms is not None
     labels = options.budget.income(len(history), int(np.ptp(history.times_ms)))
+    delay = options.chargeback_delay
+    delay_ms = (delay.shortest_ms, delay.longest_ms) if delay else None
     timing = OutcomeTiming(
-        options.label_delay_ms, None, labels / len(history), options.flagged_outcomes
+        options.label_delay_ms, delay_ms, labels / len(history), options.flagged_outcomes
     )
     trained = train_dataset(history, replace(options.training, timing=timing))
     notes += [f"Column {suspect}" for suspect in trained.report.suspects]
@@ -280,7 +320,13 @@ def _settings(options: BacktestOptions, times_ms: Ints) -> Settings:
             f"the live rows run from {_iso(times_ms[0])} to {_iso(times_ms[-1])}, which is over "
             f"{MAX_WINDOWS} windows: lengthen --window, or mend the times if those are wrong"
         )
+    delay, first_day = options.chargeback_delay, datetime.fromtimestamp(times_ms[0] / 1000, UTC)
     return Settings(
+        chargebacks=ChargebackSettings(
+            delay=delay, complete_since=first_day.date() if delay else None
+        ),
+        # The log is in memory, so it keeps little more than maturing needs.
+        decision_log=DecisionLogSettings(retention=(delay.longest_ms if delay else 0) + 3 * WEEK),
         labels=LabelSettings(
             budget=options.budget,
             flagged_outcomes=options.flagged_outcomes,
@@ -295,9 +341,9 @@ def _settings(options: BacktestOptions, times_ms: Ints) -> Settings:
     )
 
 
-def _tiled(restated: list[Message], settings: MonitorSettings, last_ms: int) -> list[WindowReport]:
+def _tiled(outputs: list[Message], settings: MonitorSettings, last_ms: int) -> list[WindowReport]:
     """A window with no transactions is reported too."""
-    reports = {each.start_ms: each for each in restated if isinstance(each, WindowReport)}
+    reports = {each.start_ms: each for each in outputs if isinstance(each, WindowReport)}
     empty = Windows(settings.window)
     return [
         reports.get(start) or empty.report(start, start + settings.window)
@@ -305,13 +351,18 @@ def _tiled(restated: list[Message], settings: MonitorSettings, last_ms: int) -> 
     ]
 
 
-def _window_summary(window: WindowReport) -> dict[str, Any]:
+def _window_summary(window: WindowReport, back: WindowChargebacks | None) -> dict[str, Any]:
     figures = asdict(window)
     loss = figures.pop("loss")
     edges = {"start": _iso(figures.pop("start_ms")), "end": _iso(figures.pop("end_ms"))}
     del figures["closed"]
     estimate = {"estimated_loss": loss["value"], "loss_low": loss["low"], "loss_high": loss["high"]}
-    return edges | estimate | figures
+    facts = {
+        "chargebacks": back.chargebacks if back else 0,
+        "charged_back": back.charged_back if back else 0.0,
+        "matured_loss": matured_loss(window, back),
+    }
+    return edges | estimate | facts | figures
 
 
 def _iso(time_ms: int) -> str:

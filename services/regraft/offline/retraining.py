@@ -6,6 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from regraft.arrays import Floats, Ints
+from regraft.chargebacks.parameters import SAMPLE
+from regraft.chargebacks.sample import draw
+from regraft.learning.sampling import joined
 from regraft.model.benefit import BenefitMatrix
 from regraft.model.history import Examples
 from regraft.model.policy import Policy
@@ -41,6 +44,8 @@ class Schedule:
     """How many rows of history a fresh label counts as."""
     half_life: float = 6
     """The periods after which that weight has halved."""
+    chargeback_delay_ms: int | None = None
+    """The longest that a fraud which passed takes to come back, if any does."""
     seed: int = 0
 
 
@@ -55,27 +60,40 @@ def retrain(
     """The probability of fraud that the model of the day gave each transaction."""
     rng, predict = np.random.default_rng(schedule.seed), first
     probability, labelled = np.zeros(len(live.labels)), np.zeros(len(live.labels), bool)
+    passed = np.zeros(len(live.labels), bool)
     period = (live.times_ms - live.times_ms[0]) // schedule.every_ms
     for rows in np.split(np.arange(len(period)), np.flatnonzero(np.diff(period)) + 1):
-        known = np.flatnonzero(labelled & ~np.isnan(live.labels))
-        waited_ms = live.times_ms[rows[0]] - live.times_ms[known] - schedule.delay_ms
+        now_ms, delay_ms = live.times_ms[rows[0]], schedule.chargeback_delay_ms
+        mature = 0 if delay_ms is None else int(live.times_ms.searchsorted(now_ms - delay_ms))
+        known = mature + np.flatnonzero((labelled & ~np.isnan(live.labels))[mature:])
+        waited_ms = now_ms - live.times_ms[known] - schedule.delay_ms
         half_lives = waited_ms / (schedule.half_life * schedule.every_ms)
         fresh = (half_lives >= 0) & (half_lives < _HALF_LIVES_KEPT)
-        if fresh.any():
-            predict = learn(
-                Examples(
-                    np.asfortranarray(np.vstack([history.matrix, live.matrix[known[fresh]]])),
-                    np.r_[history.labels, live.labels[known[fresh]]],
-                    np.r_[history.weights, schedule.weight * 0.5 ** half_lives[fresh]],
-                )
-            )
+        if fresh.any() or mature:
+            weights = schedule.weight * 0.5 ** half_lives[fresh]
+            recent = Examples(live.matrix[known[fresh]], live.labels[known[fresh]], weights)
+            reviewed = labelled & (live.times_ms + schedule.delay_ms <= now_ms)
+            # One that passed and never came back counts as genuine, as it does for Regraft.
+            outcomes = np.where(passed, live.labels == 1, np.where(reviewed, live.labels, np.nan))
+            matured = _matured(live.matrix, outcomes[:mature], probability, schedule.seed)
+            predict = learn(joined([history, matured, recent]))
         today = probability[rows] = predict(np.asfortranarray(live.matrix[rows]))
         flagged = Policy(benefit).flags(today, live.amounts[rows])
+        passed[rows] = ~flagged
         labelled[rows] = flagged & schedule.flagged_are_labelled
         on_sale = ~labelled[rows] & (~flagged | schedule.flagged_can_be_bought)
         budget = schedule.budget.income(len(rows), schedule.every_ms)
         labelled[rows[on_sale][_bought(today[on_sale], budget, rng)]] = True
     return probability
+
+
+def _matured(matrix: Floats, outcomes: Floats, probability: Floats, seed: int) -> Examples:
+    """A sample of the rows whose outcome is known, as large as Regraft's may be."""
+    known = np.flatnonzero(~np.isnan(outcomes))
+    places, chances = draw(
+        outcomes[known], np.ones(len(known)), probability[known], SAMPLE.rows_kept, seed
+    )
+    return Examples(matrix[known[places]], outcomes[known[places]], 1 / chances)
 
 
 def _bought(probability: Floats, budget: float, rng: np.random.Generator) -> Ints:

@@ -70,11 +70,11 @@ class Addresser:
         topic = self._cluster.topic(type(message))
         value = self.codec.encode(message, topic)
         match message:
-            case messages.Traffic() | messages.SettledLabels():
+            case messages.Traffic() | messages.SettledLabels() | messages.MaturedRows():
                 return Outgoing(topic, None, value)
-            case messages.Label() | messages.LabelRequest():
+            case messages.Label() | messages.LabelRequest() | messages.Chargeback():
                 return Outgoing(topic, message.transaction_id.encode(), value, ANY_PARTITION)
-            case messages.WindowReport():
+            case messages.WindowReport() | messages.WindowChargebacks():
                 key = str(message.start_ms)
             case messages.ModelVersion():
                 key = str(message.version)
@@ -82,6 +82,6 @@ class Addresser:
                 key = message.id
             case messages.CommandResult():
                 key = message.command_id
-            case messages.SamplingPlan() | messages.DriftReport():
+            case messages.SamplingPlan() | messages.DriftReport() | messages.ChargebackReport():
                 key = "latest"
         return Outgoing(topic, key.encode(), value)

@@ -40,6 +40,10 @@ TOPIC_OF: dict[type, str] = {
     messages.Command: "commands",
     messages.CommandResult: "command-results",
     messages.Heartbeat: "heartbeats",
+    messages.Chargeback: "chargebacks",
+    messages.ChargebackReport: "chargeback-reports",
+    messages.WindowChargebacks: "window-chargebacks",
+    messages.MaturedRows: "matured-rows",
 }
 
 _CONSUMER_DEFAULTS = {

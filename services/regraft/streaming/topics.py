@@ -57,8 +57,8 @@ def topic_specs(settings: Settings, input_partitions: int = 4) -> list[TopicSpec
 
     requests_ms = max(kafka.retention, settings.labels.expiry)
     labels_ms = max(kafka.label_retention, requests_ms)
-    states = ("scorer-progress", "monitor-state", "updater-state")
-    kept = ("models", "model-chunks", *states, "window-reports", "schemas")
+    states = ("scorer-progress", "monitor-state", "updater-state", "chargebacks-state")
+    kept = ("models", "model-chunks", *states, "window-reports", "window-chargebacks", "schemas")
     return [
         TopicSpec(name("decisions"), expiring(kafka.retention), input_partitions),
         TopicSpec(name("decision-blocks"), expiring(kafka.retention), input_partitions),
@@ -69,6 +69,9 @@ def topic_specs(settings: Settings, input_partitions: int = 4) -> list[TopicSpec
         ),
         TopicSpec(name("labels"), expiring(labels_ms), least_retention_ms=labels_ms),
         TopicSpec(name("settled-labels"), expiring(kafka.retention), ordered=True),
+        TopicSpec(name("chargebacks"), expiring(labels_ms), ordered=True),
+        TopicSpec(name("matured-rows"), expiring(kafka.retention), ordered=True),
+        TopicSpec(name("chargeback-reports"), _COMPACTED, ordered=True),
         TopicSpec(name("commands"), expiring(kafka.retention), ordered=True),
         TopicSpec(name("command-results"), expiring(kafka.retention)),
         TopicSpec(name("heartbeats"), expiring(DAY), ordered=True),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from regraft.chargebacks.sample import MaturedSample
 from regraft.core import Job, Rebuilt, load_state, save_state
 from regraft.estimation.confirmed import explained, is_confirmed
 from regraft.estimation.labelled import LabelledBatch
@@ -16,6 +17,7 @@ from regraft.messages import (
     CommandResult,
     ConfirmedPattern,
     DriftReport,
+    MaturedRows,
     Message,
     ModelVersion,
     SettledLabels,
@@ -39,6 +41,7 @@ COMMANDS_REMEMBERED = 256
 class State:
     docket: Docket = field(default_factory=Docket)
     refits: RefitSchedule = field(default_factory=RefitSchedule)
+    matured: MaturedSample = field(default_factory=MaturedSample)
     confirmed: list[ConfirmedPattern] = field(default_factory=list)
     commands_done: list[str] = field(default_factory=list)
     transactions: int = 0
@@ -75,6 +78,8 @@ class Updater:
                 versions.last_version = max(versions.last_version, message.model_version)
             if isinstance(message, SettledLabels) and versions.live:
                 jobs += self._learn(message)
+            elif isinstance(message, MaturedRows):
+                self._state.matured.add(message)
             elif isinstance(message, Command):
                 self._obey(message)
             elif isinstance(message, Rebuilt):
@@ -93,7 +98,8 @@ class Updater:
             each.trial.transactions += max(message.transactions - state.transactions, 0)
         state.transactions = message.transactions
         if message.labels:
-            self._try_candidates(from_message(message), message.noise)
+            # A refit may have learnt a matured row already, so its label is no fresh evidence.
+            self._try_candidates(state.matured.younger(from_message(message)), message.noise)
         if repairs.mode == "off":
             return []
         if "graft" in repairs.kinds:
@@ -102,8 +108,9 @@ class Updater:
         if state.labels_since_leaves >= GATE.few_labels:
             self._propose_odds(message)
         if "rebuild" in repairs.kinds and state.refits.is_due(
-            docket.versions.model, message.time_ms
+            docket.versions.model, message.time_ms, state.matured.is_due
         ):
+            state.matured.periods_since_refit = 0
             state.refits.start(message.time_ms)
             return [self._refit_job()]
         return []
@@ -152,10 +159,11 @@ class Updater:
             docket.propose(repair)
 
     def _refit_job(self) -> Job:
-        live = self._state.docket.versions.model
-        return self._state.refits.job(
-            live, self._ordinary_labels(REFITS.memory), self._settings.seed
-        )
+        state, live = self._state, self._state.docket.versions.model
+        labelled = state.matured.younger(self._ordinary_labels(REFITS.memory))
+        matured = state.matured.in_order()
+        matured = matured[explained(state.confirmed, matured, live.kinds) == 0]
+        return state.refits.job(live, labelled, matured, self._settings.seed)
 
     def _propose_refit(self, result: Rebuilt) -> None:
         refits, docket = self._state.refits, self._state.docket

@@ -55,6 +55,7 @@ def compare(result: Backtest) -> Comparison:
         options.label_delay_ms,
         flagged_are_labelled=options.flagged_outcomes and model.amount is not None,
         flagged_can_be_bought=options.flagged_outcomes,
+        chargeback_delay_ms=delay.longest_ms if (delay := options.chargeback_delay) else None,
         seed=options.training.seed,
     )
     retrained = _retrained(model, live, schedule)

@@ -1,0 +1,1 @@
+"""Chargebacks: joined to the decision log, searched for concentrations, and learnt from."""

@@ -1,0 +1,270 @@
+"""The core: chargebacks and reviews go in; labels, matured rows and reports come out."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from regraft.chargebacks.concentrations import search
+from regraft.chargebacks.decisions import transactions_of
+from regraft.chargebacks.inbox import Claims, Delivery, Inbox
+from regraft.chargebacks.joining import Joined, join
+from regraft.chargebacks.ledger import Ledger
+from regraft.chargebacks.loss import Development
+from regraft.chargebacks.maturity import Maturity, Sources, WindowSums, period_ms
+from regraft.chargebacks.parameters import JOIN, SEARCH
+from regraft.core import Job, Rebuilt, load_state, save_state
+from regraft.decision_log import DecisionLog
+from regraft.durations import DAY, MINUTE, WEEK
+from regraft.messages import (
+    Chargeback,
+    ChargebackReport,
+    Concentration,
+    Label,
+    Message,
+    ModelVersion,
+    Receipt,
+    Span,
+    WindowChargebacks,
+)
+from regraft.messages.labels import CHARGEBACKS
+from regraft.model.benefit import BenefitMatrix
+from regraft.model.features import Kind
+from regraft.settings import Settings
+
+REPORT_EVERY_MS = MINUTE
+PERIODS_A_STEP = 4
+IDS_SHOWN, CONCENTRATIONS_SHOWN = 5, 10
+
+
+@dataclass
+class State:
+    inbox: Inbox = field(default_factory=Inbox)
+    ledger: Ledger = field(default_factory=Ledger)
+    maturity: Maturity = field(default_factory=Maturity)
+    kinds: dict[str, Kind] = field(default_factory=dict)
+    benefit: BenefitMatrix = field(default_factory=BenefitMatrix)
+    """These two are the live model's."""
+    time_ms: int | None = None
+    """The latest event time that has been seen in the log."""
+    timed_at_ms: int = 0
+    unsearched: list[str] = field(default_factory=list)
+    """The ids of chargebacks that came one by one since `searched_at_ms`."""
+    searched_at_ms: int | None = None
+    concentrations: list[Concentration] = field(default_factory=list)
+    receipts: list[Receipt] = field(default_factory=list)
+    windows: dict[int, WindowChargebacks] = field(default_factory=dict)
+    """As last written, by start."""
+    window_ms: int = 0
+    reported_at_ms: int | None = None
+
+
+class Chargebacks:
+    """A step reads the log, so it may block for as long as that takes."""
+
+    def __init__(self, settings: Settings, log: DecisionLog) -> None:
+        self._settings, self._log = settings, log
+        self._state = State(window_ms=settings.monitor.window)
+        self._changed = True
+
+    def snapshot(self) -> dict[str, bytes]:
+        return save_state(self._state)
+
+    def restore(self, snapshot: Mapping[str, bytes]) -> None:
+        state = self._state = load_state(State, snapshot)
+        if state.window_ms != self._settings.monitor.window:
+            state.window_ms = self._settings.monitor.window
+            state.windows, state.maturity.windows = {}, {}
+
+    def restate(self) -> list[Message]:
+        return [*self._state.windows.values()]
+
+    def step(self, inputs: Sequence[Message | Rebuilt], now_ms: int) -> list[Message | Job]:
+        state = self._state
+        for each in inputs:
+            if isinstance(each, ModelVersion) and each.status == "live":
+                state.kinds, state.benefit = each.model.kinds, each.model.benefit
+        if answers := [each for each in inputs if isinstance(each, Label) and each.requested]:
+            state.ledger.add_answers(answers)
+        state.inbox.add((each for each in inputs if isinstance(each, Chargeback)), now_ms)
+        outputs: list[Message | Job] = []
+        if state.kinds:
+            self._keep_time(now_ms)
+            outputs += self._join(now_ms)
+        due = state.reported_at_ms is None or abs(now_ms - state.reported_at_ms) >= REPORT_EVERY_MS
+        if changed := self._changed:
+            self._changed = False
+            outputs += self._mature()
+            outputs += self._restate_windows()
+        if changed or due:
+            state.reported_at_ms = now_ms
+            outputs.append(self._report(now_ms))
+        return outputs
+
+    @property
+    def _oldest_ms(self) -> int:
+        """The start of the oldest window that is remembered."""
+        kept_ms = self._settings.decision_log.retention
+        return self._settings.monitor.window_start((self._state.time_ms or 0) - kept_ms)
+
+    def _keep_time(self, now_ms: int) -> None:
+        """Event time comes from the log, so that nothing matures while the log is behind."""
+        state, length_ms = self._state, period_ms(self._settings.chargebacks.delay)
+        period = -1 if state.time_ms is None else state.time_ms // length_ms
+        if now_ms // length_ms <= period or abs(now_ms - state.timed_at_ms) < JOIN.every_ms:
+            return
+        state.timed_at_ms = now_ms
+        latest = pl.col("time_ms").max()
+        time_ms = self._log.query(lambda rows: rows.select(latest), state.time_ms, now_ms).item()
+        if time_ms is not None and time_ms // length_ms > period:
+            state.time_ms, self._changed = time_ms, True
+            state.ledger.forget(self._oldest_ms, now_ms - self._settings.decision_log.retention)
+            for windows in (state.windows, state.maturity.windows):
+                for start_ms in [at for at in windows if at < self._oldest_ms]:
+                    del windows[start_ms]
+
+    def _join(self, now_ms: int) -> Iterator[Label]:
+        state = self._state
+        for name, delivery in state.inbox.take_imports(now_ms):
+            joined = self._look_up(delivery.claims, now_ms)
+            found = self._search(joined.charged, now_ms)
+            state.receipts.append(self._receipt(name, delivery, joined, found))
+            del state.receipts[: -JOIN.receipts]
+            yield from _labels(joined, state.kinds, now_ms)
+        for take in (state.inbox.take_waiting, state.inbox.take_loose):
+            if claims := take(now_ms):
+                joined = self._look_up(claims, now_ms)
+                state.unsearched += joined.charged["id"].to_list()
+                yield from _labels(joined, state.kinds, now_ms)
+        if state.searched_at_ms is None or not state.unsearched:
+            state.searched_at_ms = now_ms
+        elif now_ms - state.searched_at_ms >= (
+            MINUTE if len(state.unsearched) >= SEARCH.gathered else WEEK
+        ):
+            ids = state.unsearched[-JOIN.largest_import :]
+            state.unsearched, state.searched_at_ms = [], now_ms
+            self._search(self._log.find(ids).unique("id", maintain_order=True), now_ms)
+
+    def _look_up(self, claims: Claims, now_ms: int) -> Joined:
+        state, self._changed = self._state, True
+        delay = self._settings.chargebacks.delay
+        joined = join(claims, state.ledger, self._log, state.benefit, delay)
+        if joined.unmatched:
+            state.inbox.keep(joined.unmatched, self._log.extent().complete_until_ms, now_ms)
+        return joined
+
+    def _search(self, charged: pl.DataFrame, now_ms: int) -> list[Concentration]:
+        state, self._changed = self._state, True
+        found = search(charged, self._log, state.kinds, now_ms)
+        state.concentrations = [*state.concentrations, *found][-CONCENTRATIONS_SHOWN:]
+        return found
+
+    def _receipt(
+        self, name: str, delivery: Delivery, joined: Joined, found: list[Concentration]
+    ) -> Receipt:
+        first_ms = self._log.query(lambda rows: rows.select(pl.col("time_ms").min())).item()
+        unknown = [
+            key
+            for key, claim in joined.unmatched.items()
+            if first_ms is None or claim.dated_ms + DAY > first_ms
+        ]
+        return Receipt(
+            import_id=name,
+            matched=joined.charged.height,
+            reversed=int(joined.entries["reversed"].sum()),
+            repeated=delivery.rows - joined.rows.height - len(joined.unmatched),
+            before_log=len(joined.unmatched) - len(unknown),
+            not_found=len(unknown),
+            not_found_ids=unknown[:IDS_SHOWN],
+            log_starts_ms=first_ms,
+            concentrations=[each.shown for each in found],
+        )
+
+    def _mature(self) -> Iterator[Message]:
+        state, settings = self._state, self._settings.chargebacks
+        if not settings.complete_since or state.time_ms is None:
+            return
+        sources = Sources(self._log, state.ledger, state.kinds, state.benefit, self._settings)
+        state.maturity.begin(settings, self._oldest_ms)
+        state.maturity.count(state.time_ms, sources)
+        if not state.inbox.is_empty:  # Part of a delivery would look like all of it.
+            self._changed = True
+            return
+        state.maturity.judge(state.ledger, settings)
+        due = state.maturity.due()
+        self._changed |= len(due) > PERIODS_A_STEP
+        for period in due[:PERIODS_A_STEP]:
+            yield from state.maturity.mature(period, sources)
+
+    def _restate_windows(self) -> Iterator[WindowChargebacks]:
+        state, maturity, missed = self._state, self._state.maturity, self._state.ledger.missed
+        missed = missed[np.argsort(missed["time_ms"], kind="stable")]
+        development = Development(missed[maturity.matured_among(missed["time_ms"])])
+        origin_ms, length_ms = self._settings.monitor.window_origin_ms, state.window_ms
+        charged = np.unique(missed["time_ms"] - (missed["time_ms"] - origin_ms) % length_ms)
+        times_ms, declared = missed["time_ms"].copy(), self._settings.chargebacks.complete_since
+        for start_ms in sorted({*charged.tolist(), *maturity.windows, *state.windows}):
+            if start_ms < self._oldest_ms:
+                continue
+            end_ms, sums = start_ms + length_ms, maturity.windows.get(start_ms, WindowSums())
+            own = missed[slice(*times_ms.searchsorted([start_ms, end_ms]))]
+            age_ms, stake = maturity.age_ms(start_ms, end_ms), float(own["stake"].sum())
+            returned, projected = 0.0, None
+            if declared and age_ms is not None:
+                returned = development.returned_of(age_ms, length_ms)
+                projected = development.project(own, age_ms)
+            # A window stays matured when its periods are forgotten.
+            was = state.windows.get(start_ms)
+            is_fact = maturity.has_matured(start_ms, end_ms) and not math.isnan(sums.other_loss)
+            is_fact |= was is not None and was.matured_loss is not None
+            window = WindowChargebacks(
+                start_ms=start_ms,
+                end_ms=end_ms,
+                transactions=sums.matured if is_fact else sums.logged,
+                chargebacks=len(own),
+                charged_back=stake,
+                returned=returned,
+                projected=projected,
+                matured_loss=sums.other_loss + stake if is_fact else None,
+            )
+            # Each chargeback moves the development a little: no news for a matured window.
+            if window != was and not (was and is_fact and was.matured_loss == window.matured_loss):
+                state.windows[start_ms] = window
+                yield window
+
+    def _report(self, now_ms: int) -> ChargebackReport:
+        state, settings, maturity = self._state, self._settings.chargebacks, self._state.maturity
+        entries, declared = state.ledger.entries, settings.complete_since is not None
+        state.concentrations = [c for c in state.concentrations if now_ms - c.found_at_ms < WEEK]
+        matured = entries[maturity.matured_among(entries["time_ms"])]
+        longest_ms = settings.delay.longest_ms if settings.delay else math.inf
+        late = (matured["dated_ms"] - matured["time_ms"] > longest_ms + DAY) & ~matured["reversed"]
+        gaps = [Span(*map(maturity.time_of, each)) for each in maturity.trust.gaps]
+        return ChargebackReport(
+            reported_at_ms=now_ms,
+            joined=int((~entries["reversed"]).sum()),
+            waiting=len(state.inbox.waiting),
+            given_up=state.inbox.given_up,
+            latest_ms=int(entries["dated_ms"].max()) if len(entries) else None,
+            declared_complete=declared,
+            late_share=float(late.sum() / max(len(late), SEARCH.gathered // 5)),
+            shortfall=maturity.shortfall if declared else None,
+            gaps=gaps if declared else [],
+            matured=_latest_fact(state.windows.values()),
+            concentrations=list(state.concentrations),
+            receipts=list(state.receipts),
+        )
+
+
+def _labels(joined: Joined, kinds: Mapping[str, Kind], now_ms: int) -> Iterator[Label]:
+    """They were picked by their outcome, so they are leads and outcomes, and never evidence."""
+    transactions, reversals = transactions_of(joined.rows, kinds), joined.entries["reversed"]
+    for key, transaction, back in zip(joined.rows["id"], transactions, reversals, strict=True):
+        yield Label(key, "genuine" if back else "fraud", CHARGEBACKS, now_ms, transaction, False)
+
+
+def _latest_fact(windows: Iterable[WindowChargebacks]) -> WindowChargebacks | None:
+    facts = (each for each in windows if each.matured_loss is not None)
+    return max(facts, key=lambda each: each.start_ms, default=None)

@@ -1,0 +1,109 @@
+"""What chargebacks say about a window's loss, before and after all of them have come."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import gammaincinv
+
+from regraft.arrays import Floats, Ints, Records
+from regraft.messages import Estimate, WindowChargebacks, WindowReport
+
+TAILS = (0.025, 0.975)
+FEWEST_DELAYS = 20
+"""Fewer say too little of how long chargebacks take."""
+LEAST_LOGGED = 0.999
+"""The share of a window's decisions that the log must hold for its chargebacks to speak for it."""
+ROUNDING = 1e-9
+"""The same amounts add up differently in another order."""
+_THROUGH = (np.arange(16) + 0.5) / 16
+
+
+class Development:
+    """How long chargebacks take and how large they are, by those of matured transactions."""
+
+    def __init__(self, matured: Records) -> None:
+        self._delays_ms = np.sort(matured["dated_ms"] - matured["time_ms"])
+        self._cards, self._usual_lump = len(lumps := _by_card(matured)), _lump(lumps, 0)
+
+    def returned(self, ages_ms: Ints) -> Floats:
+        """The share that has come back at each age. It allows for one that is later than any."""
+        come = self._delays_ms.searchsorted(ages_ms, "right") / max(len(self._delays_ms), 1)
+        return come * self._cards / (self._cards + 1) * (self._cards >= FEWEST_DELAYS)
+
+    def returned_of(self, age_ms: int, length_ms: int) -> float:
+        """Likewise for a window, whose youngest transaction has this age."""
+        return float(self.returned(age_ms + (length_ms * _THROUGH).astype(np.int64)).mean())
+
+    def project(self, own: Records, age_ms: int) -> Estimate | None:
+        """A window's missed fraud, given its chargebacks and the age of its youngest transaction.
+
+        Only those that came within that age are scaled up, as every transaction has had that long:
+        an attack on the window's last day is then as likely to show as one on its first. What is
+        still to come is a negative binomial number of lumps, a lump being one card's fraud.
+        """
+        if not ((share := float(self.returned(np.array(age_ms)))) and self._usual_lump > 0):
+            return None
+        lumps = _by_card(own[own["dated_ms"] - own["time_ms"] <= age_ms])
+        come, lump, odds = float(lumps.sum()), _lump(lumps, self._usual_lump), (1 - share) / share
+        counts = np.array([max(come / lump, 1e-9), come / lump + 1])
+        # The second term is for the share itself, which was measured on so many cards.
+        scales = (1 + counts / self._cards) / share
+        low, high = (lump * scales * gammaincinv(counts * odds / scales, TAILS)).tolist()
+        value = come * (1 + odds)
+        return Estimate(value, min(come + low, value), max(come + high, value))
+
+
+def restated(window: WindowReport, back: WindowChargebacks | None) -> WindowReport:
+    """The window with its loss and missed fraud estimated from labels and chargebacks together."""
+    if back is None or (back.start_ms, back.end_ms) != (window.start_ms, window.end_ms):
+        return window
+    missed, known = window.missed_fraud, back.charged_back
+    if back.projected and is_whole(window, back):
+        both, to_come = _combined(missed, back.projected), 1 - back.returned
+        value = known + to_come * both.value
+        missed = Estimate(value, min(both.low, value), max(both.high, known + to_come * both.high))
+    missed = Estimate(*(max(figure, known) for figure in vars(missed).values()))
+    # The rest of the loss is that of flagged transactions, of which chargebacks say nothing.
+    was, loss = window.missed_fraud, window.loss
+    value = loss.value - was.value + missed.value
+    below = _margin(loss.value - loss.low, was.value - was.low, missed.value - missed.low)
+    above = _margin(loss.high - loss.value, was.high - was.value, missed.high - missed.value)
+    slack = ROUNDING * abs(value)
+    loss = Estimate(value, value - below - slack, value + above + slack)
+    return replace(window, loss=loss, missed_fraud=missed)
+
+
+def is_whole(window: WindowReport, back: WindowChargebacks) -> bool:
+    """Whether the log held the window's decisions. A chargeback of any other is never joined."""
+    return back.transactions >= LEAST_LOGGED * window.transactions
+
+
+def matured_loss(window: WindowReport, back: WindowChargebacks | None) -> float | None:
+    whole = back and back.end_ms == window.end_ms and is_whole(window, back)
+    return back.matured_loss if back and whole else None
+
+
+def _combined(one: Estimate, other: Estimate) -> Estimate:
+    """Two independent estimates, each weighed by the inverse of its variance."""
+    variances = [(each.high - each.low) ** 2 for each in (one, other)]
+    weight = variances[1] / sum(variances) if any(variances) else 0.0
+    value = weight * one.value + (1 - weight) * other.value
+    below = math.hypot(weight * (one.value - one.low), (1 - weight) * (other.value - other.low))
+    above = math.hypot(weight * (one.high - one.value), (1 - weight) * (other.high - other.value))
+    return Estimate(value, value - below, value + above)
+
+
+def _margin(whole: float, old_part: float, new_part: float) -> float:
+    return math.sqrt(max(whole**2 - old_part**2, 0) + new_part**2)
+
+
+def _by_card(entries: Records) -> Floats:
+    cards = np.unique(entries["card"], return_inverse=True)[1]
+    return np.asarray(np.bincount(cards, entries["stake"]), float)
+
+
+def _lump(lumps: Floats, usual: float) -> float:
+    """The size of the lump that a unit of money is in, on average, with `usual` as one more."""
+    total = float(lumps.sum()) + usual
+    return (float(lumps @ lumps) + usual**2) / total if total > 0 else 0.0
