@@ -12,6 +12,8 @@ from regraft.input_fields import MASK, InputFields, is_within
 from regraft.model.explain import Explanation
 from regraft.model.model import Model
 from regraft.model.rules import Condition, Rule
+from regraft.profiles.measures import CALENDAR
+from regraft.profiles.words import measure_of
 from regraft.settings import Settings
 
 
@@ -25,6 +27,12 @@ class Mask:
         self.hides_id = self.covers(self.fields.id_column)
         self.hides_time = self.covers(self.fields.time_column)
         self.hides_amount = bool(model and model.amount and self.covers(model.amount))
+        # What is worked out from a masked field would give it away.
+        for name in model.derived if model else ():
+            found = measure_of(name)
+            of_amount = found is not None and found[0].needs_amount
+            if (of_amount and self.hides_amount) or (name in CALENDAR and self.hides_time):
+                self._names.add(name)
         names = "|".join(map(_in_any_spacing, sorted(self._names))) or "(?!)"
         self._mention = re.compile(rf"(?<!\w)(?:{names})(?:\.\w+)*(?!\w)", re.IGNORECASE)
 
@@ -58,7 +66,8 @@ class Mask:
 
     def explanation(self, found: Explanation) -> Explanation:
         influences = (
-            replace(i, value=MASK) if self.hides(i.feature) else i for i in found.influences
+            replace(i, value=MASK, words=None) if self.hides(i.feature) else i
+            for i in found.influences
         )
         found = replace(
             found,

@@ -11,6 +11,7 @@ from regraft.model.columns import Categories, Column, Columns
 from regraft.model.describe import EVERYTHING, conditions, percent
 from regraft.model.features import encode
 from regraft.model.model import Decisions, Model
+from regraft.profiles import words
 
 MAX_INFLUENCES = 5
 SMALLEST_FACTOR = 1.05
@@ -24,11 +25,14 @@ class Influence:
     feature: str
     value: str
     odds_factor: float
+    words: str | None = None
+    """For a derived feature, its value as a phrase."""
 
     def __str__(self) -> str:
         verb = "multiplies" if self.odds_factor > 1 else "divides"
         factor = max(self.odds_factor, 1 / self.odds_factor)
-        return f"{self.feature} = {self.value} {verb} the odds by {factor:,.1f}"
+        subject = f"{self.words}:" if self.words else f"{self.feature} = {self.value}"
+        return f"{subject} {verb} the odds by {factor:,.1f}"
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,12 @@ def _influences(model: Model, columns: Columns, matrix: Floats) -> tuple[Influen
     strongest = np.argsort(-np.abs(effects), kind="stable")[:MAX_INFLUENCES].tolist()
     names = list(model.kinds)
     return tuple(
-        Influence(names[place], _value(columns[names[place]]), math.exp(effects[place]))
+        Influence(
+            names[place],
+            _value(columns[names[place]]),
+            math.exp(effects[place]),
+            words.of_value(names[place], matrix[0, place]),
+        )
         for place in strongest
         if abs(effects[place]) >= math.log(SMALLEST_FACTOR)
     )

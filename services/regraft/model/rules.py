@@ -9,6 +9,7 @@ import numpy as np
 from regraft.arrays import Bools, Floats, Ints, compiled
 from regraft.model.columns import Categories, Columns
 from regraft.model.features import Feature
+from regraft.profiles import words
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Condition:
     """Whether a missing value passes."""
 
     def __str__(self) -> str:
+        if said := words.of_range(self.feature, self.above, self.at_most, self.or_missing):
+            return said
         if self.above == math.inf:
             return f"{self.feature} is missing"
         if self.category is not None:

@@ -4,62 +4,141 @@ A name is written to be read, as rules and reasons show it. It also identifies t
 models, so a released name must keep its meaning.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from regraft.arrays import Floats, Ints
 from regraft.durations import DAY, HOUR
-from regraft.profiles import outcomes, payments
-from regraft.profiles.decay import SPANS
+from regraft.profiles import outcomes as known
+from regraft.profiles import payments as paid
+from regraft.profiles.decay import MONTH, SPANS
 
 CARD = "card"
 """The name of the card's entity, whatever its column is called."""
 HOUR_OF_DAY, WEEKDAY = "hour of the day (UTC)", "day of the week (Monday is 1)"
 CALENDAR = (HOUR_OF_DAY, WEEKDAY)
-CHARGEBACK_RATE = payments.MEASURES + outcomes.CHARGEBACKS
+CHARGEBACK_RATE = paid.MEASURES + known.CHARGEBACKS
+SUSPECT = "uncleared fraud {here}"
+"""1 while the entity's latest payment with a known outcome is a fraud, and otherwise 0."""
+NO_ENTITY, NO_PAYMENT, NO_FRAUD = (
+    "no {entity}",
+    "no earlier payment {here}",
+    "no known fraud {here}",
+)
 
 
 @dataclass(frozen=True)
 class Measure:
+    """In its texts, `{here}` stands for words such as "on this card", and `{n}` for a quantity."""
+
     place: int
     """Among the payments' measures, followed by the outcomes'."""
     name: str
-    """`{here}` stands for words such as "on this card"."""
-    needs_amount: bool = False
+    words: str
+    unit: Literal["count", "ratio", "money", "minute", "day"] = "count"
+    missing: str = NO_ENTITY
+    shown: bool = False
+    """Whether a reviewer always sees it, and not only as a reason."""
+
+    @property
+    def needs_amount(self) -> bool:
+        return self.unit in ("ratio", "money")
 
 
-def _measures() -> Iterator[Measure]:
-    known = payments.MEASURES
-    for span, words in enumerate(SPANS):
-        yield Measure(payments.COUNT + span, f"payments {{here}} in about {words}")
-        if span < 3:
-            yield Measure(payments.SPENT + span, f"spent {{here}} in about {words}", True)
+def _of_payments() -> Iterator[Measure]:
+    for span, length in enumerate(SPANS):
+        within = f"{{here}} in about {length}"
+        yield Measure(
+            paid.COUNT + span, f"payments {within}", f"{{n}} payments {within}", shown=span < 2
+        )
+        if span < MONTH:
+            yield Measure(paid.SPENT + span, f"spent {within}", f"{{n}} spent {within}", "money")
         if span > 0:
-            over = f"amount over the mean {{here}} in about {words}"
-            yield Measure(payments.OVER_MEAN + span, over, True)
-            yield Measure(known + outcomes.FRAUDS + span, f"known frauds {{here}} in about {words}")
+            words = f"{{n}} times the mean amount {within}"
+            yield Measure(
+                paid.OVER_MEAN + span, f"amount over the mean {within}", words, "ratio", NO_PAYMENT
+            )
+    deviations = "standard deviations above the usual amount {here}"
+    yield Measure(paid.DEVIATIONS, deviations, "{n} " + deviations, "ratio", NO_PAYMENT)
+    yield Measure(
+        paid.MEAN, "usual amount {here}", "a usual amount of {n} {here}", "money", NO_PAYMENT, True
+    )
+    yield Measure(
+        paid.LAST_AMOUNT,
+        "amount of the last payment {here}",
+        "a last payment of {n} {here}",
+        "money",
+        NO_PAYMENT,
+    )
+    yield Measure(
+        paid.SINCE_LAST,
+        "minutes since the last payment {here}",
+        "last payment {here} {n} ago",
+        "minute",
+        NO_PAYMENT,
+        True,
+    )
+    yield Measure(
+        paid.SINCE_FIRST,
+        "days since the first payment {here}",
+        "{n} of history {here}",
+        "day",
+        shown=True,
+    )
+
+
+def _of_outcomes() -> Iterator[Measure]:
+    for span, length in enumerate(SPANS):
+        frauds, cleared = (
+            f"{what} {{here}} in about {length}" for what in ("known frauds", "payments cleared")
+        )
+        if span > 0:
+            yield Measure(known.FRAUDS + span, frauds, "{n} " + frauds)
         if span > 1:
-            cleared = f"payments cleared {{here}} in about {words}"
-            yield Measure(known + outcomes.CLEARED + span, cleared)
-    yield Measure(payments.MEAN, "usual amount {here}", True)
-    yield Measure(payments.DEVIATIONS, "standard deviations above the usual amount {here}", True)
-    yield Measure(payments.LAST_AMOUNT, "amount of the last payment {here}", True)
-    yield Measure(payments.SINCE_LAST, "minutes since the last payment {here}")
-    yield Measure(payments.SINCE_FIRST, "days since the first payment {here}")
-    yield Measure(known + outcomes.SUSPECT, SUSPECT)
-    yield Measure(known + outcomes.SINCE_FRAUD, SINCE_FRAUD)
-    yield Measure(known + outcomes.SINCE_GENUINE, "days since the last cleared payment {here}")
-    yield Measure(known + outcomes.FRAUD_AMOUNT, "amount of the last known fraud {here}", True)
-    yield Measure(known + outcomes.FRAUD_AGE, "mean age in days of the known frauds {here}")
-    yield Measure(CHARGEBACK_RATE, "chargebacks per 100 payments {here}")
+            yield Measure(known.CLEARED + span, cleared, "{n} " + cleared)
+    yield Measure(known.SUSPECT, SUSPECT, SUSPECT)
+    yield Measure(
+        known.SINCE_FRAUD,
+        "days since the last known fraud {here}",
+        "fraud confirmed {here} {n} ago",
+        "day",
+        NO_FRAUD,
+        True,
+    )
+    yield Measure(
+        known.SINCE_GENUINE,
+        "days since the last cleared payment {here}",
+        "a payment cleared {here} {n} ago",
+        "day",
+        "no cleared payment {here}",
+        True,
+    )
+    yield Measure(
+        known.FRAUD_AMOUNT,
+        "amount of the last known fraud {here}",
+        "a last known fraud of {n} {here}",
+        "money",
+        NO_FRAUD,
+    )
+    yield Measure(
+        known.FRAUD_AGE,
+        "mean age in days of the known frauds {here}",
+        "known frauds {here} {n} old on average",
+        "day",
+        NO_FRAUD,
+    )
+    rate = "chargebacks per 100 payments {here}"
+    yield Measure(known.CHARGEBACKS, rate, "{n} " + rate)
 
 
-SUSPECT = "uncleared fraud {here}"
-SINCE_FRAUD = "days since the last known fraud {here}"
-MEASURES = tuple(_measures())
+MEASURES = (
+    *_of_payments(),
+    *(replace(each, place=paid.MEASURES + each.place) for each in _of_outcomes()),
+)
 
 
 @dataclass(frozen=True)
@@ -86,6 +165,25 @@ class Entity:
 
     def features(self, with_amount: bool) -> list[str]:
         return [self.feature(m.name) for m in MEASURES if with_amount or not m.needs_amount]
+
+
+def suspicion(entities: Sequence[Entity], features: Mapping[str, Floats]) -> Floats:
+    """How much each payment's label would say about an entity with an uncleared fraud.
+
+    It fades with the fraud's age. An entity's payments share it, so a busy one takes no more.
+    """
+    weights = []
+    for entity in entities:
+        suspect, frauds, payments = (
+            features[entity.feature(name)]
+            for name in (
+                SUSPECT,
+                "known frauds {here} in about a month",
+                "payments {here} in about a day",
+            )
+        )
+        weights.append(np.where(suspect > 0, np.minimum(frauds, 1) / payments, 0))
+    return np.asarray(np.max(weights, axis=0))
 
 
 def derivable(entities: Sequence[Entity]) -> set[str]:

@@ -22,6 +22,7 @@ from regraft.model.columns import Categories, Columns
 from regraft.model.features import encode, respelt
 from regraft.model.model import Decisions, Model
 from regraft.profiles import CARD, Payments, Profiles
+from regraft.profiles.measures import suspicion
 from regraft.scorer.sampler import Sampler, Scene
 from regraft.scorer.summary import summarise
 from regraft.scorer.traffic_sample import TrafficSample
@@ -80,12 +81,14 @@ class Scorer:
         assert self.live is not None
         model, version = self.live.model, self.live.version
         named = batch.entities if batch.cards is None else {CARD: batch.cards, **batch.entities}
-        hashes, changes = {name: self._key.hashes(texts) for name, texts in named.items()}, {}
+        hashes = {name: self._key.hashes(texts) for name, texts in named.items()}
+        changes, suspects = {}, None
         if model.entities:
             amounts = model.amounts_in(batch.columns, len(batch))
             seen = self.profiles.observe(model.entities, hashes, batch.times_ms, amounts, now_ms)
             derived = {name: seen.columns[name] for name in model.derived}
             batch, changes = replace(batch, columns={**batch.columns, **derived}), seen.changes
+            suspects = suspicion(model.entities, seen.columns)
         matrix = encode(model.features, batch.columns)
         decisions = model.decide(batch.columns, matrix)
         batch = replace(batch, columns=respelt(model.features, batch.columns))
@@ -95,7 +98,7 @@ class Scorer:
         eligible = ~paid if learnable else ~decisions.flagged
         leaves = model.tree.ids[decisions.tree_place].astype(np.int64)
         weights = self._audit.of(matrix, decisions, self._sampler.plan)
-        scene = Scene(batch.columns, decisions, leaves, weights, eligible)
+        scene = Scene(batch.columns, decisions, leaves, weights, eligible, suspects)
         elapsed_ms = paid_ms(self._scored_at_ms, now_ms)
         self._scored_at_ms = now_ms
         chances, leads = self._sampler.chances(scene, now_ms, self._event_ms(batch), portion)

@@ -15,6 +15,10 @@ from regraft.settings import Budget
 HORIZON = 300
 """The audit spends what it has over about this many transactions."""
 WATCHED_WEIGHT = 2.0
+SUSPECTS = -4
+"""The stratum of the next payments of entities with an uncleared fraud. No plan gives it."""
+SUSPECTS_SHARE, SUSPECTS_SAVED = 0.3, 16
+"""They may take this share of the audit's income. What they leave, past this many, goes back."""
 PLAIN_AUDIT = SamplingPlan(expires_at_ms=0, audit_share=1, watched=[], watched_leaves=[], leads=[])
 
 
@@ -28,6 +32,8 @@ class Scene:
     audit_weights: Floats
     eligible: Bools
     """Whether a label would have to be bought, and could be had."""
+    suspicion: Floats | None = None
+    """Above zero where one of its entities has an uncleared fraud. None with no profiles."""
 
 
 class Sampler:
@@ -35,7 +41,7 @@ class Sampler:
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
-        self._tokens = 0.0
+        self._tokens = self._for_suspects = 0.0
         self.follow(PLAIN_AUDIT)
 
     def follow(self, plan: SamplingPlan) -> None:
@@ -56,6 +62,10 @@ class Sampler:
             self.follow(PLAIN_AUDIT)
         chances = self._audit(scene, elapsed_ms * portion)
         leads = np.full(len(chances), AUDIT)
+        if scene.suspicion is not None:
+            extra = self._follow_up(scene.suspicion * scene.eligible, chances)
+            leads[extra > chances] = SUSPECTS
+            chances += extra
         for index, lead in enumerate(self._plan.leads):
             if (allowance := lead.labels * portion - self._spent[index]) <= 0:
                 continue
@@ -72,7 +82,11 @@ class Sampler:
     def _audit(self, scene: Scene, elapsed_ms: float) -> Floats:
         """Spending a share of a token bucket keeps to the budget at any traffic and weights."""
         income = self._budget.income(len(scene.eligible), elapsed_ms)
-        self._tokens += income * self._plan.audit_share
+        income *= self._plan.audit_share
+        if scene.suspicion is not None:
+            self._for_suspects += income * SUSPECTS_SHARE
+            income *= 1 - SUSPECTS_SHARE
+        self._tokens += income
         weights = scene.audit_weights * scene.eligible
         if self._plan.watched and self._watched.features <= scene.columns.keys():
             weights[self._watched.holds(scene.columns).any(axis=0)] *= WATCHED_WEIGHT
@@ -81,6 +95,16 @@ class Sampler:
         chances: Floats = np.minimum(weights * (self._tokens / (weights.sum() + HORIZON)), 1)
         self._tokens -= chances.sum()
         return chances
+
+    def _follow_up(self, weights: Floats, chances: Floats) -> Floats:
+        """What to add to the chances."""
+        extra: Floats = np.minimum(
+            weights * (self._for_suspects / (weights.sum() + 1)), 1 - chances
+        )
+        left = self._for_suspects - extra.sum()
+        self._for_suspects = min(left, SUSPECTS_SAVED)
+        self._tokens += left - self._for_suspects
+        return extra
 
     @staticmethod
     def _score(lead: Lead, regions: RuleSet, scene: Scene) -> Floats:

@@ -14,6 +14,7 @@ from regraft.model.base import Upstream
 from regraft.model.columns import Categories, Columns
 from regraft.model.explain import explain
 from regraft.model.model import Model
+from regraft.profiles import words
 
 
 class Influence(View):
@@ -23,6 +24,8 @@ class Influence(View):
     """The feature's name."""
     odds_factor: float
     """The factor on the odds of fraud, against a typical value."""
+    words: str | None = None
+    """For a feature from a profile or the time, its value as a phrase."""
 
 
 class Score(View):
@@ -57,6 +60,8 @@ class Request(View):
     """Null if the model has no amount, or if it is missing or masked."""
     fields: dict[str, float | str | None]
     """The fields listed for display, then the features. Null is a missing value."""
+    profiles: list[str]
+    """What was known of its card, merchant and so on, such as "no known fraud on this card"."""
     score: Score | None
     """Null for an audit, so that the model does not lead the answer."""
 
@@ -70,13 +75,15 @@ def request_view(request: LabelRequest, history: History, mask: Mask, reasons: b
         score = model.features[model.base.feature].name
         fields = {name: x for name, x in fields.items() if not mask.fields.same(name, score)}
     amount = fields.get(model.amount) if model and model.amount else None
+    derived = model.derived if model else ()
     return Request(
         transaction_id=request.transaction_id,
         kind="flagged" if flagged else "audit",
         time_ms=None if mask.hides_time else request.transaction.time_ms,
         requested_at_ms=None if mask.hides_time else request.requested_at_ms,
         amount=amount if isinstance(amount, float) else None,
-        fields=fields,
+        fields={name: x for name, x in fields.items() if name not in derived},
+        profiles=_profiles({name: fields[name] for name in derived}),
         score=_score(request, model if deciding and reasons else None, mask) if flagged else None,
     )
 
@@ -96,6 +103,15 @@ def _fields(
     return {name: MASK if mask.hides(name) else value for name, value in fields.items()}
 
 
+def _profiles(derived: dict[str, float | str | None]) -> list[str]:
+    said = (
+        words.of_value(name, math.nan if value is None else value)
+        for name, value in derived.items()
+        if not isinstance(value, str) and (found := words.measure_of(name)) and found[0].shown
+    )
+    return list(dict.fromkeys(filter(None, said)))
+
+
 def _score(request: LabelRequest, model: Model | None, mask: Mask) -> Score:
     graft, path, influences = [], [], []
     if model:
@@ -103,8 +119,8 @@ def _score(request: LabelRequest, model: Model | None, mask: Mask) -> Score:
         graft = [c for g in model.grafts if g.id == reasons.leaf for c in mask.rule(g.rule)]
         path = [mask.text(condition) for condition in reasons.path]
         influences = [
-            Influence(feature=each.feature, odds_factor=each.odds_factor)
-            for each in reasons.influences
+            Influence(feature=each.feature, odds_factor=each.odds_factor, words=each.words)
+            for each in mask.explanation(reasons).influences
         ]
     return Score(
         probability=request.probability,
