@@ -5,6 +5,7 @@ import pytest
 from regraft.cli.app import build_app
 from regraft.errors import RegraftError
 from regraft.offline.planting import holds
+from regraft.offline.schemes import SCHEMES
 from regraft.offline.simulator import REGIONS, ROLES, Attack, simulate
 from regraft.offline.tables import load_dataset
 
@@ -86,3 +87,24 @@ def test_the_command_writes_a_file_that_loads(tmp_path):
     dataset = load_dataset(out, ROLES)
     assert len(dataset) > 5000
     assert len(dataset.columns) == 12
+
+
+def test_each_scheme_recurs_and_shows_in_the_past_of_a_card_or_a_merchant():
+    table = simulate(100_000, days=25, schemes=True, truth=True).with_columns(
+        on_card=pl.col("time").diff().over("card").dt.total_minutes(),
+        at_merchant=pl.col("time").diff().over("merchant").dt.total_minutes(),
+        after_fraud=pl.col("label").shift().over("merchant"),
+    )
+    assert table["time"].is_sorted()
+    assert table["id"].is_unique().all()
+    usual = table.filter(pl.col("label") == 0)
+    of = {name: table.filter(pl.col("scheme") == name) for name in SCHEMES}
+    for frauds in of.values():
+        assert frauds["label"].min() == 1
+        assert 150 < len(frauds) < 250
+        assert frauds["time"].dt.week().n_unique() >= 3
+    assert of["stolen card"]["on_card"].median() < 60 < 1000 < usual["on_card"].median()
+    assert of["card testing"]["at_merchant"].median() < 2 < 60 < usual["at_merchant"].median()
+    assert of["compromised merchant"]["after_fraud"].mean() > 0.9
+    assert usual["after_fraud"].mean() < 0.02
+    assert "scheme" not in simulate(100, schemes=True).columns

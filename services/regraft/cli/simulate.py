@@ -20,6 +20,7 @@ def simulate(
     rows: Annotated[int, Parameter(validator=validators.Number(gte=100, lte=20_000_000))] = 300_000,
     days: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=3650))] = 30,
     attack: Shape = "two-features",
+    schemes: Annotated[bool, Parameter(negative="")] = False,
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
     feed: Annotated[bool, Parameter(negative="")] = False,
     rate: Annotated[float, Parameter(validator=validators.Number(gte=1, lte=1000))] = 50,
@@ -37,6 +38,9 @@ def simulate(
         The time that they span.
     attack
         Where to plant a burst of new fraud, from 50% to 85% of the way through.
+    schemes
+        Add a merchant column, and fraud that only profiles show: stolen cards, compromised
+        merchants and card testing.
     seed
         The same seed gives the same payments.
     feed
@@ -53,7 +57,7 @@ def simulate(
     check_writable(out)
     region = simulator.REGIONS.get(attack)
     attacks = [simulator.Attack(region, start=0.5, end=0.85, added=0.01)] if region else []
-    payments = simulator.simulate(rows, days=days, seed=seed, attacks=attacks)
+    payments = simulator.simulate(rows, days=days, seed=seed, attacks=attacks, schemes=schemes)
     write_table(payments, out)
     planted = f", with an attack planted where {region}" if region else ""
     print(f"Wrote {len(payments):,} simulated payments to {out}{planted}.", file=sys.stderr)

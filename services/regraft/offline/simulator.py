@@ -16,6 +16,7 @@ from regraft.arrays import Bools, Floats, Ints
 from regraft.durations import DAY, HOUR
 from regraft.model.rules import Condition, Rule
 from regraft.offline.planting import Attack, plant
+from regraft.offline.schemes import with_schemes
 from regraft.offline.tables import Roles
 
 __all__ = ["REGIONS", "REVIEW_COST", "ROLES", "START", "Attack", "simulate"]
@@ -63,25 +64,31 @@ def simulate(
     attacks: Sequence[Attack] = (),
     sale: tuple[float, float] | None = None,
     noise_features: int = 0,
+    schemes: bool = False,
     truth: bool = False,
 ) -> pl.DataFrame:
     """Payments in time order: `id`, `time`, `card`, twelve features and a 0 or 1 `label`.
 
     Bursts come on top of `rows`. `sale` is its start and end, as shares of the period.
-    `truth` adds the column `planted`, which gives the attacks away: no learner may see it.
+    `schemes` adds `merchant`, and stolen cards, compromised merchants and card testing.
+    `truth` adds `planted` and any `scheme`, which give the fraud away: no learner may see them.
     """
     rng = np.random.default_rng(seed)
     start_ms = round(start.timestamp() * 1000)
     times_ms, on_sale = _arrivals(rows, start_ms, days * DAY, sale, rng)
     table = _with_fraud(_payments(times_ms, on_sale, rng), rng).with_columns(planted=0.0)
+    if schemes:
+        table = with_schemes(table, rng)
     for attack in attacks:
         table = plant(table, attack, rng)
+    hidden = ["planted", "scheme"] if schemes else ["planted"]
     number = pl.int_range(pl.len()).cast(pl.String).str.zfill(7)
     return table.select(
         pl.format(f"t{seed}-{{}}", number).alias("id"),
-        pl.exclude("label", "planted"),
+        pl.exclude("label", *hidden),
         *(_noise(f"signal_{n + 1:03}", len(table), rng) for n in range(noise_features)),
-        *(["label", "planted"] if truth else ["label"]),
+        "label",
+        *(hidden if truth else ()),
     )
 
 
