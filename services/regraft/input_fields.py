@@ -4,11 +4,12 @@ One field can have several names: its column in the training file, its path in t
 that path inside a Debezium envelope. Whoever needs a field's path or its role asks here.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 
 from regraft.model.model import Model
 from regraft.model.money import Money
+from regraft.profiles import CARD
 from regraft.settings import InputSettings
 from regraft.spelling import folded
 
@@ -26,7 +27,9 @@ class InputFields:
         # In tables.
         self.id_column = trained_id or settings.id or "id"
         self.time_column = trained_time or settings.time or "time"
-        self.card, self._moved = settings.card, dict(settings.fields)
+        profiled = {entity.name: entity.column for entity in (model.entities if model else ())}
+        trained_card = profiled.pop(CARD, None)
+        self.card, self._moved = settings.card or trained_card, dict(settings.fields)
         trained_money = model.money if model else Money()
         # A model with no amount counts errors, in no currency.
         self.money = (
@@ -37,8 +40,12 @@ class InputFields:
         self._synonyms: list[tuple[str, str]] = list(self._moved.items())
         if trained_money.field and settings.currency:
             self._synonyms.append((trained_money.field, settings.currency))
+        if trained_card and settings.card:
+            self._synonyms.append((trained_card, settings.card))
         self._card_keys = set(map(_key, self.names_of(self.card))) if self.card else set()
         self.shown = [name for name in settings.show if not self.is_card(name)]
+        self.entities = self._entities(profiled, settings.entities)
+        """The field of each entity but the card, by the entity's name."""
         # Only now, so that `input.id` can mend a model that was trained with the card as its id.
         self._synonyms += [
             (self.id_column, self.id or self.id_column),
@@ -68,6 +75,18 @@ class InputFields:
     def is_card(self, name: str) -> bool:
         """The card may leave a scorer only as a hash, so it can have no other role."""
         return _key(name) in self._card_keys
+
+    def _entities(self, profiled: Mapping[str, str], listed: Sequence[str]) -> dict[str, str]:
+        """A column `merchant_id` is the listed field `merchant.id`. An unlisted one is sought by
+        its own name, and a field that the model has no profiles of is only hashed."""
+
+        def field_of(column: str) -> str:
+            names = {_key(name).replace(".", "") for name in self.names_of(column)}
+            return next((f for f in listed if _key(f).replace(".", "") in names), column)
+
+        fields = {name: field_of(column) for name, column in profiled.items()}
+        others = (f for f in listed if f not in (CARD, *fields.values()) and not self.is_card(f))
+        return {field: field for field in others} | fields
 
     def _with_synonyms(self, name: str, matches: Callable[[str, str], bool]) -> set[str]:
         names = [_within_row(name)]

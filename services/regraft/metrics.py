@@ -104,6 +104,11 @@ DEAD_LETTERS = _counter("dead_letters", "Input messages that could not be scored
 SKIPPED = _counter("skipped_messages", "Tombstones, and events that the settings skip.")
 REPEATED_IDS = _counter("repeated_ids", "Transactions with the id of one that came shortly before.")
 REGISTRY_PAUSES = _counter("registry_pauses", "Times that input paused to wait for a schema.")
+PROFILES = _gauge("profiles", "Profiles that a scorer holds of one kind of entity.", "entity")
+PROFILE_LABELS = _counter("profile_labels", "Labels that a scorer has read for its profiles.")
+PROFILE_LAG_SECONDS = _seconds(
+    "profile_lag", "From another scorer's decisions until this one's profiles count their payments."
+)
 ABSENT_FEATURE = _counter(
     "absent_feature_transactions", "Transactions whose schema lacks a feature.", "feature"
 )

@@ -155,8 +155,11 @@ class InputSettings(Section):
     time: str | None = None
     """The field with the event time. By default the model's `--time` column, else Kafka's."""
     card: str | None = None
-    """The field that names the card, so that one card's frauds count once. Only its hash is
-    copied: it is never shown, and as a feature or an id it reads as missing."""
+    """The field that names the card, for its profile, and so that one card's frauds count once.
+    Only its hash is copied: it is never shown, and as a feature or an id it reads as missing."""
+    entities: tuple[str, ...] = ()
+    """The fields that name the other entities with profiles, such as the merchant and the device:
+    the model's `--entity` columns. Profiles hold only their hashes."""
     show: tuple[str, ...] = ()
     """Fields to show to operators besides the model's features."""
     format: Literal["avro", "bare-avro", "json"] = "avro"
@@ -312,7 +315,8 @@ class Settings(Section):
     decision_log: DecisionLogSettings = DecisionLogSettings()
     health: HealthSettings = HealthSettings()
     secret: SecretStr | None = None
-    """Keys the hash of cards and the draw of audits. The same for every scorer."""
+    """Keys the hashes of cards and other entities, and the draw of audits. The same for every
+    scorer, and wherever a model with profiles is published."""
     seed: int = 0
     """Seeds all that is random."""
 
@@ -322,9 +326,10 @@ class Settings(Section):
 
     def check_secret(self) -> None:
         """Only what scores needs the secret, so that it need not reach every operator's machine."""
-        if self.input.card and not self.secret:
+        if (self.input.card or self.input.entities) and not self.secret:
+            setting, things = ("card", "cards") if self.input.card else ("entities", "them")
             raise RegraftError(
-                "input.card needs a secret to hash cards with\n"
+                f"input.{setting} needs a secret to hash {things} with\n"
                 "Set REGRAFT_SECRET to a long random text, the same for every scorer."
             )
 

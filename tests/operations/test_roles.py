@@ -12,7 +12,26 @@ ROWS = range(200)
 )
 def test_a_card_number_is_left_out_whatever_its_field_is_called(value):
     roles = guess_roles({"x7": [value] * 50, "amount": [1.5] * 50})
-    assert (roles.features, roles.left_out) == (["amount"], {"x7": "it looks like a card number"})
+    assert (roles.features, roles.card) == (["amount"], "x7")
+
+
+def test_fields_that_name_an_entity_are_proposed_and_those_that_describe_one_are_features():
+    texts = [f"v{row % 40}" for row in ROWS]
+    roles = guess_roles(
+        {
+            "card_id": texts,
+            "merchant.country": texts,
+            "merchant.id": [row % 30 for row in ROWS],
+            "device_age_days": list(ROWS),
+            "deviceFingerprint": texts,
+            "new_device": [True, False] * 100,
+            "buyer.email": [f"{each}@example.com" for each in texts],
+            "ip_address": [f"192.0.2.{row % 50}" for row in ROWS],
+        }
+    )
+    assert roles.entities == ["merchant.id", "deviceFingerprint", "buyer.email", "ip_address"]
+    assert roles.features == ["merchant.country", "device_age_days", "new_device"]
+    assert not roles.left_out
 
 
 def test_random_long_ids_are_not_taken_for_card_numbers():

@@ -46,13 +46,17 @@ def messages(values, headers=None):
     ]
 
 
-def reading(numbers=(), categories=(), id=None, time=None, amount=None, known=(0,)):
+def reading(numbers=(), categories=(), id=None, time=None, amount=None, known=(0,), entities=()):
     """What a decoder looks at in a model. `known` counts the values in each row of its history."""
     kinds = dict.fromkeys(numbers, "number") | dict.fromkeys(categories, "category")
     rows = np.where(np.arange(len(kinds)) < np.array(known)[:, None], 1, np.nan)
     history = SimpleNamespace(typical=rows)
+    features = [Feature(*each) for each in kinds.items()]
     return SimpleNamespace(
-        features=[Feature(*each) for each in kinds.items()],
+        features=features,
+        inputs=features,
+        input_kinds=kinds,
+        entities=entities,
         money=Money(),
         kinds=kinds,
         history=history,

@@ -41,6 +41,8 @@ def _outside_key() -> Key:
 
 def key_of(warm: Warm, *others: Key) -> Key:
     """Raises RegraftError if it is not the model's own, one of the others, or an outside key."""
+    if not (warm.payments or warm.outcomes):  # A published version has handed them over.
+        return Key.of("")
     known = [warm.key, *others, Key.of(os.environ.get(SECRET, ""))]
     if os.access(path := _own_secret(), os.R_OK):
         known.append(Key.of(path.read_text().strip()))

@@ -37,6 +37,7 @@ from regraft.offline.tables.names import listed, matching
 from regraft.offline.tables.numbers import whole_if_exact
 from regraft.offline.time_units import check_unit
 from regraft.privacy import CARD_NUMBERS, holds_card_numbers, refuse_private
+from regraft.profiles import CARD
 from regraft.settings import InputSettings
 from regraft.streaming.cluster import Cluster
 from regraft.streaming.formats.frames import FrameEncoder
@@ -237,7 +238,7 @@ def _prepare(
     money: Money | None = None,
 ) -> _Table:
     """Reads the model's fields as `regraft score` would, and names them as scorers expect."""
-    kinds = dict(model.kinds if model else {})
+    kinds = dict(model.input_kinds if model else {})
     if model and model.amount and model.money.original:
         del kinds[model.amount]  # Scorers work it out.
     id_field = settings.id or (model.id_field if model else None)
@@ -263,6 +264,9 @@ def _prepare(
         fields = _features(frame, kinds, model.money.original or model.amount, settings)
         if live.field and (named := matching(frame.columns, live.field)):
             fields.setdefault(live.field, frame[named[0]])
+        moved = _entities(frame, model, settings)
+        fields |= {field: frame[column] for column, field in moved.items()}
+        used |= moved.keys()
     keys, order = pl.Series(np.arange(frame.height)), np.arange(frame.height)
     check_unit(roles.time, roles.time_unit, times_ms := roles.times_ms(frame))
     if roles.time and times_ms is not None:
@@ -283,6 +287,17 @@ def _prepare(
     return _Table(
         frame[order], keys.cast(pl.String)[order], has_ids, times_ms, labels, tuple(notes)
     )
+
+
+def _entities(frame: pl.DataFrame, model: Model, settings: InputSettings) -> dict[str, str]:
+    """For each column that names one of the model's entities, the field that scorers read."""
+    known = InputFields(settings, model)
+    fields = known.entities | ({CARD: known.card} if known.card else {})
+    return {
+        columns[0]: fields[entity.name]
+        for entity in model.entities
+        if (columns := matching(frame.columns, entity.column))
+    }
 
 
 def _tokens(cards: pl.Series, key: bytes) -> pl.Series:

@@ -7,6 +7,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -19,10 +20,12 @@ from regraft.offline.planting import Attack, plant
 from regraft.offline.schemes import with_schemes
 from regraft.offline.tables import Roles
 
-__all__ = ["REGIONS", "REVIEW_COST", "ROLES", "START", "Attack", "simulate"]
+__all__ = ["PROFILED_ROLES", "REGIONS", "REVIEW_COST", "ROLES", "START", "Attack", "simulate"]
 
 START = datetime(2025, 3, 3, tzinfo=UTC)
 ROLES = Roles(label="label", amount="amount", time="time", id="id", ignore=("card",))
+PROFILED_ROLES = replace(ROLES, ignore=(), card="card", entity=("merchant",))
+"""For payments with schemes."""
 REVIEW_COST = 5.0
 
 REGIONS = {

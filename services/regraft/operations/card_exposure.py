@@ -22,7 +22,11 @@ def copied_cards(
 ) -> Iterator[Finding]:
     """The id, features and shown fields that are the card, a copy of it, or card numbers."""
     cards = _values(known, known.card, fields)
-    roles = {"id": [known.id] if known.id else [], "feature": list(model.kinds), "shown": shown}
+    roles = {
+        "id": [known.id] if known.id else [],
+        "feature": list(model.input_kinds),
+        "shown": shown,
+    }
     for role, names in roles.items():
         for name in names:
             values, fix = _values(known, name, fields), _REMEDIES[role]

@@ -18,6 +18,7 @@ from regraft.operations.suitability import check_messages
 from regraft.settings import Settings
 from regraft.streaming.cluster import Cluster
 from regraft.streaming.formats.registry import Registry
+from regraft.streaming.profile_state import check_key
 from regraft.streaming.topic_creation import brokers_down, known_brokers
 from regraft.streaming.topics import check_topics, summarise_risks
 from regraft.streaming.versions import live_version
@@ -107,6 +108,11 @@ def diagnose(settings: Settings, model: Model | None = None) -> list[Finding]:
 def _live_model(exam: _Examination, live: Future[ModelVersion | None]) -> Model | None:
     if version := exam.result("model", live):
         exam.findings.append(Finding("model", "ok", f"version {version.version} is live"))
+        if version.model.entities:
+            try:
+                check_key(exam.cluster.settings, version.model)
+            except RegraftError as error:
+                exam.fail("secret", str(error))
         return version.model
     if exam.findings[-1].check != "model":
         fix = "A published model goes live once `regraft run` runs. --model checks a file first."

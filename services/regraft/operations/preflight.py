@@ -44,7 +44,7 @@ def reads_as_live_model(cluster: Cluster, model: Model) -> bool:
 
 
 def _reads(model: Model) -> object:
-    return model.kinds, model.amount, model.money, model.id_field, model.time_field
+    return model.kinds, model.amount, model.money, model.id_field, model.time_field, model.entities
 
 
 def _line(finding: Finding) -> str:

@@ -150,10 +150,13 @@ def _input(source: InputSettings, roles: FieldRoles) -> Iterator[str]:
     yield _setting("id", roles.id) if roles.id else '# id = ""'
     yield "# When the transaction happened. With none, it is Kafka's timestamp."
     yield _setting("time", roles.time) if roles.time else '# time = ""'
+    if roles.card or roles.entities:
+        yield "# Regraft remembers the payments and the known frauds of each of these, by a hash."
+        yield "# To key it, put a long random text in REGRAFT_SECRET, to publish and to score."
     if roles.card:
-        yield "# Counts one card's frauds once, so that a stolen card cannot pass for an attack."
-        yield "# Only a hash leaves. To key it, give scorers a long random text in REGRAFT_SECRET."
         yield _setting("card", roles.card)
+    if roles.entities:
+        yield _setting("entities", roles.entities)
     yield "# Further fields for operators to see. They are copied to Regraft's topics."
     yield _setting("show", list(source.show))
     if "debezium_snapshots" in source.model_fields_set:
@@ -198,7 +201,7 @@ def _training(roles: FieldRoles, amounts: AmountGuess | None) -> Iterator[str]:
     if roles.left_out:
         yield "# These are left out:"
         yield from (f"#   {name}: {reason}" for name, reason in roles.left_out.items())
-    yield "# Give the cost of one review, and drop an --ignore if the file has no such column:"
+    yield "# Give the cost of one review, and drop an option if the file has no such column:"
     yield "#   regraft train history.parquet --out first.regraft \\"
     yield " \\\n".join(f"#     {option}" for option in _train_options(roles, amounts))
     yield from ("", "[input.fields]")
@@ -210,6 +213,11 @@ def _train_options(roles: FieldRoles, amounts: AmountGuess | None) -> Iterator[s
     label = next((name for name, reason in roles.left_out.items() if reason == LABEL), "label")
     columns = {"label": label, "id": roles.id, "time": roles.time, "amount": roles.amount}
     yield " ".join(f"--{role} {shlex.quote(name)}" for role, name in columns.items() if name)
+    # Profiles decay with time, so a history with none cannot warm them.
+    profiled = [("card", roles.card), *(("entity", name) for name in roles.entities)]
+    for role, name in profiled:
+        if name:
+            yield f"--{role if roles.time else 'ignore'} {shlex.quote(name)}"
     if amounts:
         money = amounts.money
         yield f"--review-cost {amounts.review_cost}" + " --minor-units" * bool(money.minor_units)

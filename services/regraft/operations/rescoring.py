@@ -4,10 +4,13 @@ They are not sent to the input topic again, where the team's other consumers wou
 twice. Their outcomes commit in one Kafka transaction with the offset that marks them as replayed.
 """
 
+import itertools
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
+import numpy as np
 from confluent_kafka import (
     TIMESTAMP_CREATE_TIME,
     Consumer,
@@ -17,18 +20,21 @@ from confluent_kafka import (
     TopicPartition,
 )
 
+from regraft.arrays import Codes, Ints
 from regraft.errors import RegraftError
 from regraft.messages import DeadLetter, ModelVersion
 from regraft.model.model import Model
 from regraft.operations.dead_letters import sole_handler, waiting
 from regraft.operations.sampling import writer_schemas
-from regraft.scorer.core import Scorer
-from regraft.scorer.outcomes import OutcomeWriter, Tally
+from regraft.scorer.core import Scored, Scorer
+from regraft.scorer.outcomes import OutcomeWriter, ProfileChanges, Tally
+from regraft.scorer.profile_keeper import ProfileKeeper, entities_of
 from regraft.streaming.addressing import Outgoing
 from regraft.streaming.cluster import TIMEOUT_S, Cluster, KafkaUnavailable
 from regraft.streaming.formats.codec import Codec
 from regraft.streaming.formats.registry import Registry, SchemaUnavailable
 from regraft.streaming.formats.transactions import TransactionDecoder
+from regraft.streaming.profile_state import check_key
 from regraft.streaming.versions import live_version
 
 BATCH_LETTERS = 2000
@@ -60,6 +66,8 @@ def rescore(cluster: Cluster) -> Rescored:
     with cluster.trying_to("replay the dead letters"):
         if (live := live_version(cluster)) is None:
             raise RegraftError("no model is live to score them: `regraft model publish` one first")
+        if live.model.entities:
+            check_key(cluster.settings, live.model)
         return _rescore(cluster, live)
 
 
@@ -67,7 +75,11 @@ def _rescore(cluster: Cluster, live: ModelVersion) -> Rescored:
     settings, topic = cluster.settings, cluster.topic(DeadLetter)
     codec, core, total = Codec(Registry.of(settings.registry)), Scorer(settings), Rescored()
     core.accept(live)
-    with sole_handler(cluster) as (outbox, consumer), writer_schemas(cluster) as schemas:
+    with (
+        _profiles(cluster, core) as keeper,
+        sole_handler(cluster) as (outbox, consumer),
+        writer_schemas(cluster) as schemas,
+    ):
         decoder = TransactionDecoder(settings.input, schemas)
         writer = OutcomeWriter(cluster, core, decoder)
         letters = (_Letter(*each, _original(*each, cluster, consumer)) for each in waiting(cluster))
@@ -76,8 +88,12 @@ def _rescore(cluster: Cluster, live: ModelVersion) -> Rescored:
             gone = [each for each in batch if each.original is None]
             tally, offsets = Tally(), {(topic, 0): (batch[-1].carrier.offset() or 0) + 1}
             _await_schemas(decoder, originals, live.model, settings.registry.timeout / 1000)
-            with outbox.batch(offsets, consumer.consumer_group_metadata()):
-                writer.write(originals, outbox, tally, portion=1)
+            changes = _as_letters(keeper, batch[0].carrier.offset() or 0) if keeper else None
+            with (
+                keeper.batch({}) if keeper else nullcontext(),
+                outbox.batch(offsets, consumer.consumer_group_metadata()),
+            ):
+                writer.write(originals, outbox, tally, 1, changes)
                 if tally.held:
                     raise schemas.unavailable()
                 for each in gone:
@@ -88,6 +104,30 @@ def _rescore(cluster: Cluster, live: ModelVersion) -> Rescored:
             total.failed += tally.dead_letters
             total.gone += len(gone)
     return total
+
+
+@contextmanager
+def _profiles(cluster: Cluster, core: Scorer) -> Iterator[ProfileKeeper | None]:
+    if not entities_of(core):
+        yield None
+        return
+    with (
+        closing(ProfileKeeper(cluster, core)) as keeper,
+        keeper.following(cluster.topic(DeadLetter)),
+    ):
+        yield keeper
+
+
+def _as_letters(keeper: ProfileKeeper, first_offset: int) -> ProfileChanges:
+    """Profiles have counted past these payments' places in the input, and would take them for
+    repeats. So they are numbered by where their batch stands among the dead letters."""
+    numbers = itertools.count(first_offset)
+
+    def changes(scored: Scored, partitions: Codes, _: Ints) -> Iterable[Outgoing]:
+        offsets = np.fromiter(numbers, np.int64, len(partitions))
+        return keeper.changes(scored, np.zeros_like(partitions), offsets)
+
+    return changes
 
 
 def _await_schemas(

@@ -1,9 +1,11 @@
 """Guesses what each field of a transaction is for, from its name and a sample of its values."""
 
+import difflib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 import polars as pl
 
@@ -20,6 +22,14 @@ _ID = ("transaction", "txn", "trans", "tx", "payment", "authorization", "order",
 _TIME = ("event", "transaction", "occurred", "authorized", "created", "timestamp", "time", "ts")
 _AMOUNT = ("amount", "amt", "total", "price", "value")
 _CARD = ("card", "pan", "cc", "account", "customer", "user")
+_ENTITIES = (
+    ("merchant", "seller", "payee", "beneficiary", "terminal", "store", "shop"),
+    ("device",),
+    ("customer", "user", "account"),
+    ("email",),
+    ("ip",),
+)
+"""One field is proposed for each kind."""
 
 _KEY = {"id", "uuid", "guid", "ref", "reference", "token", "fingerprint", "hash"}
 _WHEN = {"time", "timestamp", "ts", "at", "date", "datetime"}
@@ -33,6 +43,7 @@ class FieldRoles:
     time: str | None
     amount: str | None
     card: str | None
+    entities: list[str]
     features: list[str]
     left_out: dict[str, str]
     """With the reason for each."""
@@ -53,6 +64,33 @@ def card_field(fields: Mapping[str, Values]) -> str | None:
     return key or next(numbers, None)
 
 
+def entity_fields(fields: Mapping[str, Values], card: str | None) -> list[str]:
+    """`merchant`, `merchant.id` and `ip_address` name an entity. `merchant.country` does not."""
+
+    def names_one(name: str, kind: Sequence[str]) -> bool:
+        said = [word for word in words(name) if word != "address"]
+        named = said[-2:-1] if _is_key(name) else said[-1:]
+        values = fields[name]
+        are_names = all(isinstance(each, str) or float(str(each)).is_integer() for each in values)
+        return name != card and bool(set(named) & set(kind)) and len(set(values)) > 2 and are_names
+
+    usable = {
+        name: values
+        for name, values in fields.items()
+        if all(type(each) in (str, int, float) for each in values) and not are_card_numbers(values)
+    }
+    best = (_best(usable, kind, partial(names_one, kind=kind)) for kind in _ENTITIES)
+    return list(dict.fromkeys(filter(None, best)))
+
+
+def similar_field(name: str, fields: Mapping[str, Values]) -> str | None:
+    """A history's `merchant_country` or `country` may be a message's `merchant.countryCode`."""
+    wanted = set(words(name))
+    if holding := [path for path in fields if wanted <= set(words(path))]:
+        return min(holding, key=len)
+    return next(iter(difflib.get_close_matches(name, fields, 1, cutoff=0.7)), None)
+
+
 def guess_roles(fields: Mapping[str, Values]) -> FieldRoles:
     unsafe = {name: why for name, values in fields.items() if (why := _unsafe(name, values))}
     safe = {name: values for name, values in fields.items() if name not in unsafe}
@@ -65,20 +103,20 @@ def guess_roles(fields: Mapping[str, Values]) -> FieldRoles:
     id_ = id_ or _best(safe, _ID, is_id)
     time = _best(safe, _TIME, times.__contains__) or next(iter(times), None)
     card = card_field(fields)
+    entities = [name for name in entity_fields(fields, card) if name != id_]
+    named = {id_, time, card, *entities}
 
-    left_out = dict(unsafe)
-    for name in (name for name in safe if name not in (id_, time)):
-        if name == card:
-            left_out[name] = "it names the card"
-        elif name in times:
+    left_out = {name: why for name, why in unsafe.items() if name not in named}
+    for name in (name for name in safe if name not in named):
+        if name in times:
             left_out[name] = "it is a time, and live ones are always later than the history's"
         elif not safe[name]:
             left_out[name] = NULL
         elif _is_an_id_or_free_text(name, safe[name]):
             left_out[name] = "it differs in nearly every message, like an id or free text"
-    features = [name for name in safe if name not in left_out and name not in (id_, time)]
+    features = [name for name in safe if name not in left_out and name not in named]
     amount = amount_field({name: safe[name] for name in features})
-    return FieldRoles(id_, time, amount, card, features, left_out)
+    return FieldRoles(id_, time, amount, card, entities, features, left_out)
 
 
 def _unsafe(name: str, values: Values) -> str | None:

@@ -1,6 +1,5 @@
 """Whether a model suits the live messages. Findings name fields, and never quote their values."""
 
-import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -10,14 +9,14 @@ from confluent_kafka import Message
 from regraft.arrays import Floats
 from regraft.input_fields import InputFields
 from regraft.model.batch import Batch
-from regraft.model.features import Feature, encode
+from regraft.model.features import Feature
 from regraft.model.model import Model
 from regraft.operations.amounts import check_currencies, check_flags
 from regraft.operations.card_exposure import card_keys, copied_cards
+from regraft.operations.entities import check_entities, with_usual_profiles
 from regraft.operations.findings import Finding
-from regraft.operations.roles import Values, card_field
+from regraft.operations.roles import Values, card_field, similar_field
 from regraft.operations.sampling import survey, values_by_field
-from regraft.privacy.personal import words
 from regraft.settings import InputSettings
 from regraft.streaming.formats.events import NO_TYPE, Action, outcome_of_event, quoted
 from regraft.streaming.formats.transactions import Decoded, TransactionDecoder
@@ -67,19 +66,20 @@ def check_messages(
         *_named_fields(known, fields),
         *copied_cards(known, source.show, model, fields),
         *_features(known, model, decoded, fields),
+        *check_entities(known, model, decoded, fields),
     ]
     if model.amount:
         problems += check_currencies(source, known, model.amount, values_by_field(found.samples))
-    flagged = model.decide(decoded.batch.columns).flagged
+    flagged = model.decide(with_usual_profiles(model, decoded.batch)).flagged
     if kept and all(each.result != "failed" for each in problems):
         problems += check_flags(model, flagged, ENOUGH_ROWS)
     yield from problems
     if kept and not problems:
         share = flagged.mean()
-        detail = f"all {len(model.features)} are in the messages; {share:.1%} would be flagged"
+        detail = f"all {len(model.inputs)} are in the messages; {share:.1%} would be flagged"
         yield Finding("features", "ok", detail)
     yield from card_keys(records, known, fields)
-    if not source.card and (card := card_field(fields)):
+    if not known.card and (card := card_field(fields)):
         detail = (
             "no card field is named, so one stolen card's frauds are told only by their features"
         )
@@ -126,10 +126,10 @@ def _other_events(
     others, known = [], InputFields(source, model)
     for event, all_fields in sorted(strangers.items()):
         fields = {name: values for name, values in all_fields.items() if values}
-        lacking = [name for name in model.kinds if not known.path_among(name, fields)]
-        moved = {name: path for name in lacking if (path := _similar(name, fields))}
+        lacking = [name for name in model.input_kinds if not known.path_among(name, fields)]
+        moved = {name: path for name in lacking if (path := similar_field(name, fields))}
         chosen = _is_chosen(event, source)
-        if 2 * (len(lacking) - len(moved)) > len(model.kinds):
+        if 2 * (len(lacking) - len(moved)) > len(model.input_kinds):
             others += [] if chosen and source.events else [event]
         elif moved or not chosen:
             add = "correct input.event_field" if event == NO_TYPE else "add it to input.events"
@@ -154,7 +154,7 @@ def _named_fields(known: InputFields, fields: Fields) -> Iterator[Finding]:
     named = [("id", known.id), ("time", known.time), ("card", known.card)]
     for setting, name in [*named, *(("show", name) for name in known.shown)]:
         if name and not known.path_among(name, fields):
-            similar = _similar(name, fields)
+            similar = similar_field(name, fields)
             fix = (
                 f"Set input.{setting} to {quoted(similar)}." if similar else f"Set input.{setting}."
             )
@@ -164,19 +164,19 @@ def _named_fields(known: InputFields, fields: Fields) -> Iterator[Finding]:
 def _features(
     known: InputFields, model: Model, decoded: Decoded, fields: Fields
 ) -> Iterator[Finding]:
-    paths = {name: known.path_among(name, fields) for name in model.kinds}
+    paths = {name: known.path_among(name, fields) for name in model.input_kinds}
     unused = {name: values for name, values in fields.items() if name not in paths.values()}
-    matrix = encode(model.features, decoded.batch.columns)
     for place, feature in enumerate(model.features):
-        if known.is_card(feature.name):
+        if feature.derived or known.is_card(feature.name):
             continue
-        live, usual = matrix[:, place], model.history.typical[:, place]
+        live = feature.encode(decoded.batch.columns[feature.name])
+        usual = model.history.typical[:, place]
         # The decoder also finds a field by its Avro alias.
         if paths[feature.name] or not np.isnan(live).all():
             is_amount = feature.name in (model.amount, model.money.original)
             yield from _against_history(feature, live, usual, is_amount)
         elif feature.name in decoded.absent or _is_usually_known(usual):
-            mapping = _mapping({feature.name: _similar(feature.name, unused) or "its.path"})
+            mapping = _mapping({feature.name: similar_field(feature.name, unused) or "its.path"})
             fix = f"Under [input.fields] put {mapping}, or train without it."
             yield Finding("features", "failed", f"no message has {feature.name!r}", fix)
     yield from _repeated_ids(decoded.batch)
@@ -222,11 +222,3 @@ def _repeated_ids(batch: Batch) -> Iterator[Finding]:
 
 def _is_usually_known(values: Floats) -> bool:
     return bool(np.isnan(values).mean() < 0.5)
-
-
-def _similar(name: str, fields: Fields) -> str | None:
-    """A history's `merchant_country` or `country` may be a message's `merchant.countryCode`."""
-    wanted = set(words(name))
-    if holding := [path for path in fields if wanted <= set(words(path))]:
-        return min(holding, key=len)
-    return next(iter(difflib.get_close_matches(name, fields, 1, cutoff=0.7)), None)

@@ -19,6 +19,7 @@ from regraft.streaming.catalog import check_unchanged, existing
 from regraft.streaming.cluster import Cluster, Place
 from regraft.streaming.incidents import report_refusal, report_skip
 from regraft.streaming.model_store import ModelStore
+from regraft.streaming.profile_state import check_key
 from regraft.streaming.reader import Reader
 from regraft.streaming.sessions import TRANSIENT, keep_running
 from regraft.streaming.versions import Versions, live_first, tails
@@ -97,6 +98,8 @@ class ModelFeed:
     def _offer_opened(self, version: ModelVersion, store: ModelStore) -> bool:
         try:
             version = store.opened(version)
+            if version.model.entities:
+                check_key(self._cluster.settings, version.model)
             understudy = Scorer(self._cluster.settings)
             _rehearse(understudy, version)
         except TRANSIENT:
@@ -124,11 +127,13 @@ def _rehearse(understudy: Scorer, message: ModelVersion | SamplingPlan) -> None:
     """Shows that scoring works with the message, and compiles and caches what that needs."""
     understudy.accept(message)
     if understudy.live is not None:
-        features, now_ms = understudy.live.model.features, wall_ms()
+        model, now_ms = understudy.live.model, wall_ms()
+        features, names = model.inputs, Texts.of([str(row) for row in range(REHEARSAL_ROWS)])
         batch = Batch(
-            Texts.of([str(row) for row in range(REHEARSAL_ROWS)]),
+            names,
             np.full(REHEARSAL_ROWS, now_ms),
             np.zeros(REHEARSAL_ROWS, np.int32),
             decode(features, np.full((len(features), REHEARSAL_ROWS), np.nan).T),
+            entities={entity.name: names for entity in model.entities},
         )
         understudy.score(batch, now_ms)

@@ -3,16 +3,18 @@
 import logging
 import time
 from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from regraft import metrics
-from regraft.arrays import Floats
+from regraft.arrays import Codes, Floats, Ints
 from regraft.decision_log import Block
 from regraft.durations import wall_ms
 from regraft.messages import DeadLetter, Decision, LabelRequest, Traffic
+from regraft.model.features import decode
 from regraft.model.model import Model
 from regraft.scorer.core import Scored, Scorer
 from regraft.scorer.record import block_of
@@ -30,6 +32,9 @@ log = logging.getLogger(__name__)
 SLICE_RECORDS = 5000
 """Decoded at a time: that fits the processor's cache, and one is sent while the next is read."""
 WARN_EVERY_S = 30
+
+ProfileChanges = Callable[[Scored, Codes, Ints], Iterable[Outgoing]]
+"""The records that log what scoring added to profiles, given the partitions and the offsets."""
 
 
 @dataclass
@@ -80,13 +85,22 @@ class OutcomeWriter:
     def warm_up(self) -> None:
         """Compiles the decoder and the encoder before a Kafka transaction can time out on them."""
         none = self._decoder.decode([], self._model)
-        decisions = self._model.decide(none.batch.columns)
+        features = self._model.features
+        decisions = self._model.decide(decode(features, np.zeros((0, len(features)))))
         self._addresser.codec.encode_decisions(
             none.batch, decisions, 0, none.offsets, self._decisions
         )
         compile_encoder()
 
-    def write(self, polled: list[Message], outbox: Outbox, tally: Tally, portion: float) -> None:
+    def write(
+        self,
+        polled: list[Message],
+        outbox: Outbox,
+        tally: Tally,
+        portion: float,
+        changes: ProfileChanges | None = None,
+    ) -> None:
+        """A model with profiles needs `changes`."""
         for start in range(0, len(polled), SLICE_RECORDS):
             records, decoded = self._decode(polled[start : start + SLICE_RECORDS], tally.held)
             for partition in np.unique(decoded.partitions).tolist():
@@ -96,6 +110,11 @@ class OutcomeWriter:
                 self._write_dead_letter(records[place], reason, outbox)
             if len(decoded.batch):
                 scored = self._write_decisions(records, decoded, outbox, portion)
+                if changes:
+                    for record in changes(
+                        scored, decoded.batch.partitions, decoded.offsets[decoded.kept]
+                    ):
+                        outbox.put(record)
                 tally.messages += scored.messages
                 tally.id_hashes.append(scored.id_hashes)
             tally.read += len(records)

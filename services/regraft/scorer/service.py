@@ -5,17 +5,19 @@ import logging
 import threading
 import time
 import uuid
-from contextlib import closing
-from functools import cached_property
+from contextlib import closing, nullcontext, suppress
+from functools import cached_property, partial
 
 from confluent_kafka import Message
 
 from regraft import metrics
 from regraft.durations import wall_ms
 from regraft.messages import DeadLetter, Decision, LabelRequest, Traffic
+from regraft.profiles import Profiles
 from regraft.scorer.core import Scorer
 from regraft.scorer.feed import ModelFeed
 from regraft.scorer.outcomes import OutcomeWriter, Tally
+from regraft.scorer.profile_keeper import ProfileKeeper, entities_of
 from regraft.scorer.vitals import Vitals
 from regraft.settings import Settings
 from regraft.streaming.announced import AnnouncedSchemas
@@ -28,6 +30,7 @@ from regraft.streaming.health import Health
 from regraft.streaming.intake import Intake
 from regraft.streaming.lookout import watched
 from regraft.streaming.outbox import Aborted, Outbox, PlainOutbox, TransactionalOutbox
+from regraft.streaming.profile_state import CHANGES
 from regraft.streaming.sessions import keep_running
 
 log = logging.getLogger(__name__)
@@ -47,7 +50,9 @@ def serve(settings: Settings, stop: threading.Event, health: Health) -> None:
     ):
         schemas = WriterSchemas(settings.input, Registry.of(settings.registry), announced)
         service = _Service(cluster, feed, TransactionDecoder(settings.input, schemas), health)
-        keep_running(lambda: service.run(stop), cluster, stop, health)
+        with closing(service), suppress(_Stopped):
+            while not stop.is_set():
+                keep_running(lambda: service.run(stop), cluster, stop, health)
 
 
 def _topics(cluster: Cluster) -> list[str]:
@@ -57,6 +62,10 @@ def _topics(cluster: Cluster) -> list[str]:
     return [cluster.settings.input.topic, *map(cluster.topic, written)]
 
 
+class _Stopped(Exception):  # noqa: N818
+    """Ends a long wait between two batches."""
+
+
 class _Service:
     def __init__(
         self, cluster: Cluster, feed: ModelFeed, decoder: TransactionDecoder, health: Health
@@ -64,7 +73,13 @@ class _Service:
         self._cluster, self._feed, self._decoder, self._health = cluster, feed, decoder, health
         self._exact = cluster.settings.kafka.delivery == "exactly-once" and not cluster.embedded
         self._core = Scorer(cluster.settings)
+        self._keeper: ProfileKeeper | None = None
         metrics.MODEL_VERSION.labels("scorer").set(0)
+
+    def close(self) -> None:
+        if self._keeper:
+            self._keeper.close()
+        self._keeper, self._core.profiles = None, Profiles()
 
     @cached_property
     def _writer(self) -> OutcomeWriter:
@@ -76,6 +91,7 @@ class _Service:
         return writer
 
     def run(self, stop: threading.Event) -> None:
+        """Returns when stopped, or when a new model needs profiles of other entities."""
         self._accept_arrivals()
         while self._core.live is None:
             self._health.waiting("waiting for a model: `regraft model publish MODEL` gives it one")
@@ -83,9 +99,12 @@ class _Service:
                 return
             self._accept_arrivals()
         cluster, health, writer = self._cluster, self._health, self._writer
-        topics, vitals = existing(cluster, _topics(cluster)), Vitals(cluster.incidents, wall_ms())
+        keeper, entities = self._restored(stop), entities_of(self._core)
+        needed = [*_topics(cluster), *([cluster.topic(CHANGES)] if keeper else [])]
+        topics, vitals = existing(cluster, needed), Vitals(cluster.incidents, wall_ms())
         source = topics[cluster.settings.input.topic]
         with (
+            keeper.following(cluster.settings.input.topic) if keeper else nullcontext(),
             closing(self._outbox()) as outbox,
             closing(Intake(cluster, source, transactional=self._exact)) as intake,
         ):
@@ -93,6 +112,10 @@ class _Service:
                 check_unchanged(cluster, topics)
                 records = intake.take(GATHER_EXACT_S if self._exact else GATHER_PLAIN_S)
                 self._accept_arrivals()
+                if entities_of(self._core) != entities:
+                    break
+                if keeper:
+                    keeper.prepare(intake.positions)
                 if records or intake.to_commit({}, ()):
                     self._score(records, writer, intake, outbox, vitals)
                 health.set_lag(lag := intake.lag)
@@ -102,6 +125,22 @@ class _Service:
                 else:
                     health.waiting("joining its consumer group")
             outbox.flush()
+
+    def _restored(self, stop: threading.Event) -> ProfileKeeper | None:
+        """The keeper of the live model's profiles, if it has any."""
+        entities = entities_of(self._core)
+        if self._keeper and self._keeper.entities != entities:
+            self.close()
+        if entities and not self._keeper:
+            self._keeper = ProfileKeeper(
+                self._cluster, self._core, partial(self._catching_up, stop)
+            )
+        return self._keeper
+
+    def _catching_up(self, stop: threading.Event) -> None:
+        if stop.is_set():
+            raise _Stopped
+        self._health.waiting("reading profiles")
 
     def _outbox(self) -> Outbox:
         if not self._exact:
@@ -129,9 +168,15 @@ class _Service:
     ) -> None:
         began, tally = time.monotonic(), Tally()
         written_ms = records[0].timestamp()[1] if records else 0
+        keeper = self._keeper
         try:
-            with outbox.batch(tally.offsets, intake.group, intake.source.id):
-                writer.write(records, outbox, tally, intake.portion)
+            with (
+                keeper.batch(tally.offsets) if keeper else nullcontext(),
+                outbox.batch(tally.offsets, intake.group, intake.source.id),
+            ):
+                writer.write(
+                    records, outbox, tally, intake.portion, keeper.changes if keeper else None
+                )
                 tally.offsets.update(intake.to_commit(tally.offsets, tally.held))
                 outbox.put_last(intake.progress.records(tally.offsets))
                 records.clear()  # Freeing them takes a while, in which the decisions are sent.

@@ -9,6 +9,7 @@ from regraft.messages import Command, CommandResult
 from regraft.messages.models import Action
 from regraft.model.model import Model
 from regraft.streaming.cluster import Cluster
+from regraft.streaming.profile_state import hand_over_profiles
 from regraft.streaming.raw import log_consumer, watermarks
 from regraft.streaming.reader import Reader
 from regraft.streaming.sender import Sender
@@ -36,6 +37,8 @@ def submit(
                 "`regraft model list` shows those that were as `replaced`"
             )
         model = earlier.model
+    elif model is not None and model.entities:
+        model = hand_over_profiles(cluster, model)
     command = Command(uuid.uuid4().hex, action, author, reason, version, model)
     with Reader(cluster, [CommandResult], last=0) as results:
         Sender(cluster).send(command)

@@ -62,6 +62,11 @@ class Intake:
         return self.group is not None
 
     @property
+    def positions(self) -> Offsets:
+        """Of the partitions that it holds, as committed."""
+        return self._positions
+
+    @property
     def lag(self) -> int:
         ends = self._consumer.get_watermark_offsets
         return sum(

@@ -45,14 +45,18 @@ def watermarks(consumer: Consumer, topic: str, partition: int = 0) -> tuple[int,
 
 
 def scan(
-    consumer: Consumer, topic: str, start: int = OFFSET_BEGINNING, end: int | None = None
+    consumer: Consumer,
+    topic: str,
+    start: int = OFFSET_BEGINNING,
+    end: int | None = None,
+    at_once: int = 1000,
 ) -> Iterator[Message]:
     """The records of a topic of one partition, from `start` to before `end` or to its end."""
     consumer.assign([TopicPartition(topic, 0, start)])
     try:
         deadline = time.monotonic() + PATIENCE_S
         while time.monotonic() < deadline:
-            for record in consumer.consume(1000, 0.01):
+            for record in consumer.consume(at_once, 0.01):
                 if (error := record.error()) and error.code() == KafkaError._PARTITION_EOF:
                     return
                 if error:

@@ -57,7 +57,13 @@ def topic_specs(settings: Settings, input_partitions: int = 4) -> list[TopicSpec
 
     requests_ms = max(kafka.retention, settings.labels.expiry)
     labels_ms = max(kafka.label_retention, requests_ms)
-    states = ("scorer-progress", "monitor-state", "updater-state", "chargebacks-state")
+    states = (
+        "scorer-progress",
+        "monitor-state",
+        "updater-state",
+        "chargebacks-state",
+        "profile-state",
+    )
     kept = ("models", "model-chunks", *states, "window-reports", "window-chargebacks", "schemas")
     return [
         TopicSpec(name("decisions"), expiring(kafka.retention), input_partitions),
@@ -72,6 +78,7 @@ def topic_specs(settings: Settings, input_partitions: int = 4) -> list[TopicSpec
         TopicSpec(name("chargebacks"), expiring(labels_ms), ordered=True),
         TopicSpec(name("matured-rows"), expiring(kafka.retention), ordered=True),
         TopicSpec(name("chargeback-reports"), _COMPACTED, ordered=True),
+        TopicSpec(name("profile-changes"), expiring(kafka.retention), ordered=True),
         TopicSpec(name("commands"), expiring(kafka.retention), ordered=True),
         TopicSpec(name("command-results"), expiring(kafka.retention)),
         TopicSpec(name("heartbeats"), expiring(DAY), ordered=True),

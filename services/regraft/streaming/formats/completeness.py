@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from regraft.model.columns import Categories, Columns
-from regraft.model.history import Examples
+from regraft.model.model import Model
 from regraft.settings import InputSettings
 from regraft.streaming.formats.events import quoted
 from regraft.streaming.formats.reading import Gap
@@ -18,18 +18,25 @@ _STRAY_ROWS = 0.001
 """This share of the history may be junk, and says nothing of how sparse a transaction can be."""
 
 
-def values_needed(history: Examples, settings: InputSettings) -> int:
+def values_needed(model: Model, settings: InputSettings) -> int:
     """Half of the features or, where the history is as sparse as that, half of its sparsest rows'.
 
     One missing value is never too many.
     """
-    known = ~np.isnan(history.typical)
+    known = ~np.isnan(model.history.typical[:, [not each.derived for each in model.features]])
     features = known.shape[1]
     if settings.min_features is not None:
         return min(settings.min_features, features)
     sparsest = int(np.quantile(known.sum(axis=1), _STRAY_ROWS, method="lower"))
     half = math.ceil(features / 2)
     return min(half if sparsest > half else math.ceil(sparsest / 2), features - 1)
+
+
+def usually_named(model: Model) -> list[str]:
+    """The entities that nine in ten of the history's transactions name."""
+    known = ~np.isnan(model.history.typical)
+    shares = dict(zip(model.kinds, known.mean(axis=0).tolist(), strict=True))
+    return [e.name for e in model.entities if max(shares.get(f, 0) for f in e.places) > 0.9]
 
 
 def sparse_rows(columns: Columns, needed: int) -> dict[int, str]:

@@ -12,10 +12,16 @@ from regraft.model.batch import Batch
 from regraft.model.columns import Categories, Column, Texts
 from regraft.model.history import Examples
 from regraft.model.model import Model
+from regraft.profiles import CARD
 from regraft.settings import InputSettings
 from regraft.streaming.formats.avro_input import AvroReader
 from regraft.streaming.formats.cells import MAX_TEXT_BYTES, Cells, shortened
-from regraft.streaming.formats.completeness import sparse_rows, unfit_record, values_needed
+from regraft.streaming.formats.completeness import (
+    sparse_rows,
+    unfit_record,
+    usually_named,
+    values_needed,
+)
 from regraft.streaming.formats.events import NO_TYPE, may_be_shown, outcome_of_event
 from regraft.streaming.formats.framing import Record
 from regraft.streaming.formats.json_input import JsonReader
@@ -44,7 +50,8 @@ class Decoded:
     tombstones: int
     other_events: int
     absent: frozenset[str]
-    """The features scored as missing: those that a kept message's schema lacks, and the card."""
+    """The features scored as missing: those that a kept message's schema lacks, and the card.
+    With them, each entity that no message names, though nearly all in the history did."""
 
 
 class TransactionDecoder:
@@ -56,6 +63,7 @@ class TransactionDecoder:
         self._wanted = Wanted({}, 0, InputFields(settings))
         self._wanted_for: object = None
         self._needed: tuple[Examples | None, int] = None, 0
+        self._usually_named: list[str] = []
 
     def decode(self, records: Sequence[Record], model: Model) -> Decoded:
         """Waits at most a second for a new schema, and then raises SchemaUnavailable."""
@@ -65,6 +73,10 @@ class TransactionDecoder:
         wanted = self._wanted_by(model)
         reading = self._reader.read(records, values, wanted)
         cards = _take_cards(reading.cells, wanted)
+        entities = {
+            name: reading.cells.texts(wanted.slots[field])
+            for name, field in wanted.fields.entities.items()
+        }
         ids = self._ids(reading.cells, partitions, offsets)
         bad_values = self._misfits(reading.cells, model, ids)
         columns = self._columns(reading.cells, model)
@@ -92,6 +104,7 @@ class TransactionDecoder:
             {name: column[rows] for name, column in columns.items()},
             {name: _shown(cells, slots[name])[rows] for name in wanted.fields.shown},
             None if cards is None else cards[rows],
+            {name: texts[rows] for name, texts in entities.items()},
         )
         others = len(records) - len(kept) - len(refused) - len(tombstones)
         return Decoded(
@@ -102,8 +115,9 @@ class TransactionDecoder:
             sorted(refused.items()),
             len(tombstones),
             others,
-            frozenset(model.kinds.keys() & wanted.card_slots).union(
-                *(gap.features for gap in reading.gaps if not dropped[gap.rows].all())
+            frozenset(model.input_kinds.keys() & wanted.card_slots).union(
+                self._unnamed_entities(batch, model),
+                *(gap.features for gap in reading.gaps if not dropped[gap.rows].all()),
             ),
         )
 
@@ -119,20 +133,32 @@ class TransactionDecoder:
 
     def _wanted_by(self, model: Model) -> Wanted:
         """The same object for as long as the fields are the same, so that programs are kept."""
-        needs = list(model.kinds), model.id_field, model.time_field, model.amount, model.money
-        if needs != self._wanted_for:
+        needs = list(model.input_kinds), model.id_field, model.time_field, model.amount, model.money
+        if (needs, model.entities) != self._wanted_for:
             fields = InputFields(self._settings, model)
             others = [fields.id, fields.time, fields.card, *fields.shown]
-            others += [self._settings.event_field, fields.money.field]
-            names = dict.fromkeys([*model.kinds, *filter(None, others), TOP])
+            others += [self._settings.event_field, fields.money.field, *fields.entities.values()]
+            names = dict.fromkeys([*model.input_kinds, *filter(None, others), TOP])
             slots = {name: slot for slot, name in enumerate(names)}
-            self._wanted, self._wanted_for = Wanted(slots, len(model.kinds), fields), needs
+            self._wanted = Wanted(slots, len(model.input_kinds), fields)
+            self._wanted_for = needs, model.entities
         return self._wanted
 
     def _values_needed(self, model: Model) -> int:
         if self._needed[0] is not model.history:
-            self._needed = model.history, values_needed(model.history, self._settings)
+            self._needed = model.history, values_needed(model, self._settings)
+            self._usually_named = usually_named(model)
         return self._needed[1]
+
+    def _unnamed_entities(self, batch: Batch, model: Model) -> list[str]:
+        named = {CARD: batch.cards, **batch.entities}
+        return [
+            entity.column
+            for entity in model.entities
+            if entity.name in self._usually_named
+            and (texts := named[entity.name])
+            and (texts.starts == texts.ends).all()
+        ]
 
     def _sort_events(self, reading: Reading, wanted: Wanted) -> None:
         settings = self._settings
@@ -155,8 +181,8 @@ class TransactionDecoder:
         }
 
     def _misfits(self, cells: Cells, model: Model, ids: Texts) -> dict[int, str]:
-        names = list(model.kinds)
-        numeric = [slot for slot, kind in enumerate(model.kinds.values()) if kind == "number"]
+        names = list(model.input_kinds)
+        numeric = [slot for slot, kind in enumerate(model.input_kinds.values()) if kind == "number"]
         reasons = {
             row: f"its field {names[slot]!r} is not a number"
             for row, slot in cells.complete_numbers(numeric).items()
@@ -166,7 +192,7 @@ class TransactionDecoder:
 
     def _columns(self, cells: Cells, model: Model) -> dict[str, Column]:
         columns: dict[str, Column] = {}
-        for slot, feature in enumerate(model.features):
+        for slot, feature in enumerate(model.inputs):
             name = feature.name
             if feature.kind == "category":
                 columns[name] = without_card_numbers(cells.categories(slot), feature)
