@@ -7,11 +7,12 @@ from regraft.estimation.reference import Reference, ordered
 from regraft.messages import SamplingPlan
 from regraft.model.model import Decisions
 
-EVEN, MONEY, DOUBT, ODDNESS = 0.15, 0.3, 0.05, 0.5
-"""The audit's shares. An even share bounds every weight. Money and doubt make the loss estimate
+EVEN, MONEY, ODDNESS = 0.15, 0.35, 0.5
+"""The audit's shares. An even share bounds every weight. Money makes the loss estimate
 precise. New fraud is seldom average in every way, so odd transactions find it soonest."""
 COMMON = 0.03
-"""Where fraud is this common, labels do more good as training rows, and doubt takes over."""
+"""Where fraud is this common, labels do more good as training rows, and half of the share of odd
+transactions goes to those that the model is unsure of."""
 RARE = 0.1
 """A tail, a category or a gap that holds less than this share of traffic is unusual."""
 
@@ -34,7 +35,7 @@ class AuditWeights:
         self._gap_is_odd = np.isnan(reference.matrix).mean(axis=0) < RARE
         usual = self._terms(reference.matrix, reference.decisions, self._ranges)
         oddness = ODDNESS / (1 + (reference.decisions.probability.mean() / COMMON) ** 2)
-        shares = (MONEY, DOUBT + ODDNESS - oddness, oddness)
+        shares = (MONEY, ODDNESS - oddness, oddness)
         self._scales = [s / (term.mean() + 1e-12) for s, term in zip(shares, usual, strict=True)]
 
     def of(self, matrix: Floats, decisions: Decisions, plan: SamplingPlan) -> Floats:
@@ -54,7 +55,7 @@ class AuditWeights:
         stake = np.abs(self._benefit.stake(np.zeros(len(p), bool), decisions.amounts))
         odd = _oddness(matrix.T, ranges[0], ranges[1], self._gap_is_odd)
         cubed = odd * odd * odd
-        return stake, stake * np.sqrt(p * (1 - p)), np.sqrt(np.sqrt(stake)) * cubed * cubed
+        return stake, p * (1 - p), np.sqrt(np.sqrt(stake)) * cubed * cubed
 
 
 @compiled

@@ -17,6 +17,8 @@ class PatternParameters:
     """It must also have predicted later labels 20 times better than the model."""
     alarming_log_bayes_factor: float = 9.0
     """8,000 times, as an alarm wakes people and patterns are opened all day."""
+    least_lift: float = 3.0
+    """A pattern's rate is at least this many times that of all traffic."""
     most_open: int = 8
     particles: int = 128
     """Each is a rule with a rate and a start."""
@@ -62,8 +64,12 @@ class GateParameters:
     `horizon` labels. A trial that has no verdict after one horizon lapses."""
     most_nats: float = 3.0
     """No one label says more than this."""
-    few_labels: int = 30
+    routine_labels: int = 10
     """A routine refit goes live after this many, unless they show that it is worse."""
+    sign_nats: float = 3.0
+    """A first refit, or a new level, must fit labels this much better: 20 times."""
+    few: int = 30
+    """Fewer flags than this cannot show a change in their share, nor labels in a leaf's rate."""
     level_labels: int = 200
     """The latest, to which a factor on all the odds is fitted."""
     sharp_change: float = 2.0
@@ -77,12 +83,12 @@ class GateParameters:
 class RefitParameters:
     """Learning ordinary drift."""
 
-    period_share: float = 0.002
+    period_share: float = 0.001
     """A refit is due after as many bought labels as this share of the training rows."""
-    shortest_period: int = 20
+    shortest_period: int = 10
     weight: float = 3.0
     """Of a fresh label, whatever its chance. A row of the history weighs 1."""
-    half_life: float = 8.0
+    half_life: float = 16.0
     """Of that weight, in periods."""
     memory: int = 12_000
     """The latest bought labels, and the latest reviews, that are kept."""

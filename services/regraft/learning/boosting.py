@@ -1,4 +1,4 @@
-"""A boosted base, by scikit-learn's histogram boosting.
+"""A boosted base.
 
 Many small trees earn more than a few large ones when fraud is rare, but drive the smallest
 probabilities too low. A holdout therefore sets both the number of trees and a floor.
@@ -8,12 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import expit
-from sklearn.ensemble import HistGradientBoostingClassifier
-from threadpoolctl import threadpool_limits
+from scipy.special import expit, logit
 
 from regraft.arrays import Codes, Floats
-from regraft.learning.conversion import boosted_trees
+from regraft.learning.histogram_tree import Grown, Sums, grow
 from regraft.learning.inputs import Inputs
 from regraft.learning.measures import log_loss
 from regraft.learning.sampling import interest_of, rare_count, thinned, unit_weight
@@ -28,6 +26,9 @@ SLACK_NATS = 3.0
 """Fewer trees must fit the holdout this much better, so that noise does not cut the base short."""
 FLOOR_SHARES = np.geomspace(0.002, 0.4, 12)
 """The floors to choose from, as shares of the rate of fraud."""
+TREE_FEATURES = 2.5
+"""A tree sees this many times the root of the number of features, so that trees err apart."""
+LEAVES = 6, 48
 BINS = 255
 BINNING_ROWS = 8192
 PILOT_ROWS = 8000
@@ -40,7 +41,8 @@ class Recipe:
     ratios: Codes = field(default_factory=lambda: NO_RATIOS)
     learning_rate: float = 0.1
     categories_by_rate: bool = True
-    leaf_scale: float = 1.0
+    leaf_scale: float = 0.25
+    """A tree has this many leaves times the root of the number of frauds, within LEAVES."""
 
 
 def fit_boosted(
@@ -102,23 +104,31 @@ def _boost(
 ) -> tuple[list[tuple[Nodes, Floats]], float]:
     inputs = Inputs(features, examples, recipe.ratios, by_rate=recipe.categories_by_rate)
     edges = _bin_edges(inputs.matrix, examples)
-    for column, own in zip(inputs.matrix.T, edges, strict=True):
-        column[:] = np.where(np.isnan(column), np.nan, np.searchsorted(own, column))
-    learner = HistGradientBoostingClassifier(
-        learning_rate=recipe.learning_rate,
-        max_iter=recipe.trees,
-        max_leaf_nodes=int(np.clip(recipe.leaf_scale * rare_count(examples) ** 0.5 / 4.5, 6, 24)),
-        min_samples_leaf=int(np.clip(len(examples) // 20, 2, 20)),
-        l2_regularization=6,
-        max_features=0.5 if len(edges) > 4 else 1.0,
-        early_stopping=False,
-        random_state=seed % 2**32,
+    # A gap sorts after the last edge, which is infinity.
+    bins = np.column_stack(
+        [
+            own.searchsorted(c).astype(np.uint8)
+            for c, own in zip(inputs.matrix.T, edges, strict=True)
+        ]
     )
-    # One thread gives the same model everywhere, and is no slower on samples of this size.
-    with threadpool_limits(1, "openmp"):
-        learner.fit(inputs.matrix, examples.labels, examples.weights / unit_weight(examples))
-    trees, bias = boosted_trees(learner)
-    return [(inputs.with_categories(_unbinned(n, edges)), values) for n, values in trees], bias
+    missing_bins, random = np.array(list(map(len, edges))), np.random.default_rng(seed)
+    labels, weights = examples.labels, examples.weights / unit_weight(examples)
+    bias = float(logit(np.average(labels, weights=weights)))
+    odds, trees = np.full(len(examples), bias), []
+    leaves = int(np.clip(recipe.leaf_scale * rare_count(examples) ** 0.5, *LEAVES))
+    for _ in range(recipe.trees):
+        chosen = np.sort(random.permutation(len(edges))[: round(TREE_FEATURES * len(edges) ** 0.5)])
+        sums = _gradients(odds, labels, weights)
+        tree = grow(bins, missing_bins, chosen, odds, sums, leaves, recipe.learning_rate)
+        trees.append((inputs.with_categories(_unbinned(tree, edges)), tree.value))
+    return trees, bias
+
+
+def _gradients(odds: Floats, labels: Floats, weights: Floats) -> Sums:
+    """Of the log loss."""
+    chance, sums = 1 / (1 + np.exp(-odds)), np.empty(len(odds), complex)
+    sums.real, sums.imag = weights * (chance - labels), weights * chance * (1 - chance)
+    return sums
 
 
 def _bin_edges(matrix: Floats, examples: Examples) -> list[Floats]:
@@ -138,9 +148,8 @@ def _bin_edges(matrix: Floats, examples: Examples) -> list[Floats]:
     return edges
 
 
-def _unbinned(nodes: Nodes, edges: list[Floats]) -> Nodes:
-    threshold = nodes.threshold.copy()
-    for node in np.flatnonzero(nodes.feature != LEAF):
-        own = edges[nodes.feature[node]]
-        threshold[node] = own[int(min(threshold[node], len(own) - 1))]
-    return replace(nodes, threshold=threshold)
+def _unbinned(tree: Grown, edges: list[Floats]) -> Nodes:
+    splits = zip(tree.feature.tolist(), tree.last_left_bin.tolist(), strict=True)
+    threshold = [0 if feature == LEAF else edges[feature][last] for feature, last in splits]
+    right = np.where(tree.left == LEAF, LEAF, tree.left + 1)
+    return Nodes.of_numbers(tree.feature, threshold, tree.left, right, tree.missing_left)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import treelite
 
 from regraft.arrays import Codes, Floats
 from regraft.errors import RegraftError
@@ -19,12 +18,6 @@ CATEGORY_SPLIT = 2
 LESS_THAN = 2
 """Treelite's codes for a type of node and for a comparison."""
 MAX_CATEGORY_CODE = 100_000
-
-
-def boosted_trees(learner: Any) -> tuple[list[tuple[Nodes, Floats]], float]:
-    """The trees of scikit-learn's histogram boosting, and their bias."""
-    source = treelite.sklearn.import_model(learner)
-    return _trees(source), float(source.get_header_accessor().get_field("base_scores")[-1])
 
 
 def from_treelite(source: Any, *, single_precision: bool) -> Ensemble:

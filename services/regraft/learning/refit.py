@@ -12,7 +12,7 @@ from regraft.model.base import Ensemble
 from regraft.model.history import Examples
 from regraft.model.model import Model
 
-RECIPE = Recipe(trees=110, learning_rate=0.05, categories_by_rate=False, leaf_scale=2)
+RECIPE = Recipe(trees=110, learning_rate=0.05, categories_by_rate=False, leaf_scale=0.9)
 """No holdout stops a refit early, so it takes shorter steps than the first fit, with larger trees.
 It has this many at least: a base may have been cut short because its history drifted. Most recent
 labels are of flagged payments, so a category's rate among them is the old model's doing."""

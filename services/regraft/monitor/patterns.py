@@ -94,8 +94,11 @@ class Patterns:
             if pattern.needs_move:
                 null = self._null(latest, usual, pattern, baseline)
                 pattern.move(latest, null, baseline.recent, baseline.model, settings)
-        # Fraud that is everywhere is no pattern: the level and the refits deal with it.
-        self.open = [each for each in self.open if each.rule.conditions]
+        # Fraud that is not concentrated is ordinary drift, for the level and the refits.
+        least_rate = PATTERNS.least_lift * baseline.recent.probability.mean()
+        diffuse = {p.id for p in self.open if not p.rule.conditions or p.mean_rate < least_rate}
+        self.open = [each for each in self.open if each.id not in diffuse]
+        self.confirmed = {n: each for n, each in self.confirmed.items() if n not in diffuse}
         if len(self.open) > 1:
             self._rank(latest, self._null(latest, usual, None, baseline))
 

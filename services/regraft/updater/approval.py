@@ -44,9 +44,7 @@ def flagged_share(model: Model) -> float:
     history = model.history
     flagged = model.ungrafted.decide(decode(model.features, history.matrix), history.matrix).flagged
     # A history that holds a handful of flags cannot tell a fall from chance.
-    return float(
-        np.average(flagged, weights=history.weights) + GATE.few_labels / history.weights.sum()
-    )
+    return float(np.average(flagged, weights=history.weights) + GATE.few / history.weights.sum())
 
 
 @dataclass

@@ -105,7 +105,7 @@ class Updater:
         if "graft" in repairs.kinds:
             propose_rules(message.patterns, docket)
         docket.judge(message.patterns, message.operators_disagree, repairs)
-        if state.labels_since_leaves >= GATE.few_labels:
+        if state.labels_since_leaves >= GATE.few:
             self._propose_odds(message)
         if "rebuild" in repairs.kinds and state.refits.is_due(
             docket.versions.model, message.time_ms, state.matured.is_due

@@ -128,8 +128,8 @@ class Docket:
             return False
         if isinstance(repair, RuleRepair):
             return repair.pattern is not None and is_confirmed(repair.pattern) and trial.nats >= 0
-        drifts = self.refitted or trial.nats >= GATE.most_nats
-        if repair.subject != "refit" or not drifts or trial.labels < GATE.few_labels:
+        drifts = self.refitted or trial.nats >= GATE.sign_nats
+        if repair.subject != "refit" or not drifts or trial.labels < GATE.routine_labels:
             return False
         step = flagged_share(repair.model) / flagged_share(self.versions.model)
         return abs(math.log(step)) < math.log(GATE.sharp_change) / 2

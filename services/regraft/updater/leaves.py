@@ -55,7 +55,7 @@ class LeafEvidence:
         """None unless one factor on all the odds fits the latest labels clearly better."""
         rows = np.arange(len(self._batch))[-GATE.level_labels :]
         factor, nats = best_multiplier(self._batch.labels[rows], self._expected[rows])
-        if nats < GATE.most_nats:
+        if nats < GATE.sign_nats:
             return None
         miscount = self._miscount(int(self._live.tree.ids[0]), rows)
         return TreeRepair(
