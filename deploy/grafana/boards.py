@@ -117,6 +117,31 @@ def _money() -> list[Panel]:
     return [*map(with_interval, (loss, missed, *trailing, precision, recall)), flagged]
 
 
+def _chargebacks() -> list[Panel]:
+    return [
+        graph(
+            "Matured loss",
+            "The loss, as a fact, in the latest window whose chargebacks have all had time to "
+            "come. `regraft chargebacks losses` lists every window beside its estimate.",
+            {"matured loss": "max(regraft_matured_loss)"},
+        ),
+        graph(
+            "Chargebacks",
+            "Those joined to decisions in the log, and those whose decisions were not found.",
+            {"{{state}}": "max by (state) (regraft_chargebacks)"},
+        ),
+        graph(
+            "Age of chargebacks",
+            "Both lines rise while the feed has stopped.",
+            {
+                "latest chargeback": "time() - max(regraft_last_chargeback_timestamp_seconds)",
+                "latest matured window": "time() - max(regraft_matured_end_timestamp_seconds)",
+            },
+            "dtdurations",
+        ),
+    ]
+
+
 def _suspicions() -> list[Panel]:
     return [
         graph(
@@ -335,7 +360,7 @@ def _strain() -> list[Panel]:
 
 def dashboards() -> dict[str, Dashboard]:
     contents = {
-        "drift": ("drift and money", _drift_numbers() + _money() + _suspicions()),
+        "drift": ("drift and money", _drift_numbers() + _money() + _chargebacks() + _suspicions()),
         "queue": ("label queue", _queue_numbers() + _queue_graphs()),
         "health": ("service health", _health_numbers() + _flow() + _strain()),
     }

@@ -259,6 +259,30 @@ groups:
     annotations:
       summary: 'Label requests go unanswered{{ with $labels.subject }}: {{ . }}{{ end }}.'
       runbook: docs/runbook.md#regraftrequestsgounanswered
+  - alert: RegraftChargebacksConcentrated
+    expr: max by (job, subject) (regraft_concern{name="ChargebacksConcentrated"}) == 1
+    for: 0s
+    labels:
+      severity: ticket
+    annotations:
+      summary: 'Chargebacks are concentrated in one place{{ with $labels.subject }}: {{ . }}{{ end }}.'
+      runbook: docs/runbook.md#regraftchargebacksconcentrated
+  - alert: RegraftChargebacksStopped
+    expr: max by (job, subject) (regraft_concern{name="ChargebacksStopped"}) == 1
+    for: 0s
+    labels:
+      severity: ticket
+    annotations:
+      summary: 'Chargebacks have stopped or thinned{{ with $labels.subject }}: {{ . }}{{ end }}.'
+      runbook: docs/runbook.md#regraftchargebacksstopped
+  - alert: RegraftChargebacksLate
+    expr: max by (job, subject) (regraft_concern{name="ChargebacksLate"}) == 1
+    for: 0s
+    labels:
+      severity: ticket
+    annotations:
+      summary: 'Chargebacks take longer than the settings say{{ with $labels.subject }}: {{ . }}{{ end }}.'
+      runbook: docs/runbook.md#regraftchargebackslate
   - alert: RegraftTargetDown
     expr: up{job=~"regraft.*"} == 0
     for: 10m

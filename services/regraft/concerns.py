@@ -48,6 +48,9 @@ KINDS = {
     "FewLabels": Kind("ticket", "1d", "Too few labels to see by"),
     "OperatorDisagrees": Kind("ticket", "0s", "An operator's answers are unlike the rest"),
     "RequestsGoUnanswered": Kind("ticket", "1h", "Label requests go unanswered"),
+    "ChargebacksConcentrated": Kind("ticket", "0s", "Chargebacks are concentrated in one place"),
+    "ChargebacksStopped": Kind("ticket", "0s", "Chargebacks have stopped or thinned"),
+    "ChargebacksLate": Kind("ticket", "0s", "Chargebacks take longer than the settings say"),
     "DriftSuspected": Kind("notice", "", "Drift is suspected"),
 }
 """By name, the most urgent first."""

@@ -7,3 +7,7 @@ class RegraftError(Exception):
 
 class Fenced(RegraftError):  # noqa: N818
     """Another process has taken this one's place."""
+
+
+class Unavailable(RegraftError):  # noqa: N818
+    """Something that a part reads has failed, and may come back. No message is to blame."""

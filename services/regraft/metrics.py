@@ -23,6 +23,7 @@ from prometheus_client.registry import Collector
 
 from regraft.concerns import KINDS, Concern
 from regraft.messages import (
+    ChargebackReport,
     DriftReport,
     Estimate,
     Label,
@@ -171,6 +172,13 @@ LEAF_MULTIPLIER = _gauge("suspicious_leaf_multiplier", "The suggested factor on 
 CASES = _gauge("open_cases", "Suspected new patterns of fraud.")
 CASE_BELIEF = _gauge("case_belief", f"How likely each of the {RANKS} likeliest cases is.", "rank")
 
+CHARGEBACKS = _gauge(
+    "chargebacks", "Chargebacks `joined` to the log, `waiting` for it, or `given_up`.", "state"
+)
+LAST_CHARGEBACK = _gauge("last_chargeback_timestamp_seconds", "The date of the latest one joined.")
+MATURED_LOSS = _gauge("matured_loss", "The loss, as a fact, in the latest window that has matured.")
+MATURED_END = _gauge("matured_end_timestamp_seconds", "The end of that window, in event time.")
+
 # Prometheus sees an increase only in a series that was there before it.
 for _part in PARTS:
     for _each in (MESSAGES, ABORTS, OFFSET_GAP, REFUSED_MODELS):
@@ -214,12 +222,14 @@ def observe(message: object) -> None:
             FLAGGED.inc(message.totals.flagged)
             AMOUNT.inc(message.totals.amount)
             MODEL_VERSION.labels("scorer").set(message.model_version)
-        case Label():
+        case Label(requested=True):
             LABELS.labels(message.verdict).inc()
         case WindowReport():
             _observe_window(message)
         case DriftReport():
             _observe_drift(message)
+        case ChargebackReport():
+            _observe_chargebacks(message)
         case ModelVersion():
             VERSIONS.labels(message.change.kind, message.status).inc()
 
@@ -274,6 +284,16 @@ def _observe_drift(report: DriftReport) -> None:
     _set_ranked(LEAF_MULTIPLIER, [leaf.multiplier for leaf in leaves])
     CASES.set(len(report.cases))
     _set_ranked(CASE_BELIEF, sorted((case.belief for case in report.cases), reverse=True))
+
+
+def _observe_chargebacks(report: ChargebackReport) -> None:
+    for state in ("joined", "waiting", "given_up"):
+        CHARGEBACKS.labels(state).set(getattr(report, state))
+    if report.latest_ms is not None:
+        LAST_CHARGEBACK.set(report.latest_ms / 1000)
+    if (window := report.matured) and window.matured_loss is not None:
+        MATURED_LOSS.set(window.matured_loss)
+        MATURED_END.set(window.end_ms / 1000)
 
 
 def _set_ranked(gauge: Gauge, values: Sequence[float]) -> None:

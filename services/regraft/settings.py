@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from regraft.configuration import read_settings
-from regraft.durations import DAY, HOUR, MINUTE, SECOND, parse_duration
+from regraft.durations import DAY, HOUR, MINUTE, SECOND, WEEK, format_duration, parse_duration
 from regraft.errors import RegraftError
 from regraft.model.money import Money
 from regraft.profiles import Key
@@ -323,6 +323,17 @@ class Settings(Section):
     @property
     def profile_key(self) -> Key:
         return Key.of(self.secret.get_secret_value() if self.secret else "")
+
+    @model_validator(mode="after")
+    def _the_log_outlasts_chargebacks(self) -> Self:
+        if (delay := self.chargebacks.delay) and self.decision_log.retention < (
+            needed_ms := delay.longest_ms + self.chargebacks.sent_every + WEEK
+        ):
+            raise ValueError(
+                f"decision_log.retention must be {format_duration(needed_ms)} or more, to outlast "
+                "chargebacks.delay and chargebacks.sent_every by a week"
+            )
+        return self
 
     def check_secret(self) -> None:
         """Only what scores needs the secret, so that it need not reach every operator's machine."""

@@ -4,13 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from regraft.concerns import KINDS, Concern
-from regraft.durations import DAY, HOUR, MINUTE, SECOND, format_age
-from regraft.messages import DriftReport, Heartbeat, ModelVersion
+from regraft.durations import DAY, HOUR, MINUTE, SECOND, format_age, utc
+from regraft.messages import ChargebackReport, DriftReport, Heartbeat, ModelVersion
 
 GONE_AFTER_MS = 20 * SECOND
 """Four heartbeats."""
 MONITOR_SILENT_AFTER_MS = 5 * MINUTE
 LEAST_COVERAGE = 0.2
+MOST_LATE = 0.1
+"""The share of chargebacks that may come after their transactions have counted as genuine."""
 SWITCH_WITHIN_MS = 10 * SECOND
 """The time that scorers are given to take up a new version."""
 
@@ -29,6 +31,7 @@ class Situation:
     commands: int = 0
     """Those that the updater has yet to carry out."""
     has_dead_letters: bool = False
+    chargebacks: ChargebackReport | None = None
 
     def running(self, part: str) -> list[Heartbeat]:
         return [
@@ -51,6 +54,7 @@ class Situation:
                 *self._of_other_parts(),
                 *self._of_waiting_work(),
                 *self._of_reports(),
+                *(_of_chargebacks(self.chargebacks, self.at_ms) if self.chargebacks else ()),
             ]
         )
 
@@ -175,6 +179,29 @@ def _of_traffic(drift: DriftReport, now_ms: int) -> Iterator[Concern]:
             "others. Check the unit of their time field."
         )
         yield Concern("WrongTimes", detail)
+
+
+def _of_chargebacks(report: ChargebackReport, now_ms: int) -> Iterator[Concern]:
+    if found := [each for each in report.concentrations if now_ms - each.found_at_ms < DAY]:
+        most = max(found, key=lambda each: each.chargebacks)
+        place = f"at one {most.entity}" if most.entity else "in one region"
+        yield Concern(
+            "ChargebacksConcentrated",
+            f"{most.chargebacks:,} of {most.searched:,} chargebacks are {place}, and labels are "
+            "being asked for there: `regraft status` says where.",
+        )
+    if short := report.shortfall:
+        yield Concern(
+            "ChargebacksStopped",
+            f"{short.chargebacks:,} chargebacks are dated since {utc(short.since_ms)}, where about "
+            f"{short.expected:,.0f} would be usual. Nothing matures until the rest come.",
+        )
+    if report.late_share > MOST_LATE:
+        yield Concern(
+            "ChargebacksLate",
+            f"{report.late_share:.0%} of chargebacks came after chargebacks.delay, so refits took "
+            "those frauds for genuine. Lengthen it.",
+        )
 
 
 def feature_vanished(feature: str) -> Concern:

@@ -16,7 +16,14 @@ from regraft.console.web import api, pages, sign_in
 from regraft.console.web.app import MAX_BODY_BYTES, build_app
 from regraft.durations import HOUR, wall_ms
 from regraft.input_fields import MASK
-from regraft.messages import CaseReport, SuspiciousLeaf, Transaction
+from regraft.messages import (
+    CaseReport,
+    Chargeback,
+    ChargebackReport,
+    Concentration,
+    SuspiciousLeaf,
+    Transaction,
+)
 from regraft.model.base import Upstream
 from regraft.model.money import Money
 from regraft.settings import Settings
@@ -65,6 +72,28 @@ def site(tmp_path):
 
 def answering(key, verdict="fraud"):
     return {"answers": [{"transaction_id": key, "verdict": verdict}]}
+
+
+def test_only_an_approver_sends_chargebacks_and_they_are_kept_with_no_recorder(site):
+    body = {"chargebacks": [{"transaction_id": "a", "date": "2024-03-14"}]}
+    assert site.client().post("/api/chargebacks", json=body).status_code == 403
+    bank = site.client("bank", "approver")
+    bad = {"chargebacks": [{"transaction_id": "a", "date": "14 March"}]}
+    assert bank.post("/api/chargebacks", json=bad).status_code == 422
+    reply = bank.post("/api/chargebacks", json=body)
+    assert (reply.status_code, reply.json()) == (202, {"sent": 1, "receipt": None})
+    assert site.kafka.chargebacks == [Chargeback("a", 1_710_374_400_000)]
+
+
+def test_a_concentration_is_shown_without_masked_values(tmp_path):
+    site, example = Site(tmp_path, mask=["email"]), request("a").transaction
+    found = Concentration(None, RULE, 275, 439, 0.01, "a", example, wall_ms())
+    report = ChargebackReport(wall_ms(), 439, 0, 0, None, False, concentrations=[found])
+    site.desk.take([version(1), report])
+    for path in ("/", "/api/overview"):
+        text = site.client().get(path).text
+        assert "275 of 439 chargebacks are where amount" in text
+        assert EMAIL not in text
 
 
 def test_every_route_but_health_and_sign_in_refuses_a_stranger(site):

@@ -139,6 +139,7 @@ class Recorder:
 
     def __init__(self):
         self.labels, self.commands, self.failure = [], [], None
+        self.chargebacks, self.receipt = [], None
 
     def send(self, labels):
         if self.failure:
@@ -150,6 +151,10 @@ class Recorder:
             raise self.failure
         self.commands.append((action, author, reason, version))
         return version
+
+    def charge_back(self, chargebacks):
+        self.chargebacks += chargebacks
+        return self.receipt
 
     def find_version(self, number):
         return version(number, summary="From far back")

@@ -114,6 +114,8 @@ def _toml_lines(value, name):
 def _plain(value):
     if isinstance(value, SecretStr):
         return value.get_secret_value()
+    if hasattr(value, "longest_ms"):
+        return f"{value.shortest_ms}ms..{value.longest_ms}ms"
     if hasattr(value, "per_day"):
         return f"{value.per_day}/day" if value.per_day else value.share
     return sorted(value) if isinstance(value, frozenset) else str(value)

@@ -26,7 +26,7 @@ from regraft.model.features import Kind
 from regraft.model.rules import Condition, Rule
 from regraft.profiles import CARD
 
-QUANTILES = np.linspace(0, 1, 13)
+QUANTILES = np.linspace(0, 1, 41)
 """Edges are put at these quantiles of the chargebacks, so a narrow band can be found."""
 
 
@@ -76,7 +76,7 @@ def search(
 ) -> list[Concentration]:
     """`charged` are the log's rows of the chargebacks. The strongest comes first."""
     charged = charged.filter(~pl.col("flagged")).sort("time_ms", descending=True)
-    if charged.is_empty() or (traffic := _traffic(charged["time_ms"], log)).is_empty():
+    if charged.height < SEARCH.fewest or (traffic := _traffic(charged["time_ms"], log)).is_empty():
         return []
     rows, count = pl.concat([charged, traffic], how="diagonal"), charged.height
     frauds = np.zeros(rows.height)

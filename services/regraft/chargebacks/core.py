@@ -12,7 +12,7 @@ from regraft.chargebacks.decisions import transactions_of
 from regraft.chargebacks.inbox import Claims, Delivery, Inbox
 from regraft.chargebacks.joining import Joined, join
 from regraft.chargebacks.ledger import Ledger
-from regraft.chargebacks.loss import Development
+from regraft.chargebacks.loss import FEWEST_DELAYS, Development
 from regraft.chargebacks.maturity import Maturity, Sources, WindowSums, period_ms
 from regraft.chargebacks.parameters import JOIN, SEARCH
 from regraft.core import Job, Rebuilt, load_state, save_state
@@ -22,10 +22,10 @@ from regraft.messages import (
     Chargeback,
     ChargebackReport,
     Concentration,
+    ImportReceipt,
     Label,
     Message,
     ModelVersion,
-    Receipt,
     Span,
     WindowChargebacks,
 )
@@ -54,7 +54,7 @@ class State:
     """The ids of chargebacks that came one by one since `searched_at_ms`."""
     searched_at_ms: int | None = None
     concentrations: list[Concentration] = field(default_factory=list)
-    receipts: list[Receipt] = field(default_factory=list)
+    receipts: list[ImportReceipt] = field(default_factory=list)
     windows: dict[int, WindowChargebacks] = field(default_factory=dict)
     """As last written, by start."""
     window_ms: int = 0
@@ -130,6 +130,8 @@ class Chargebacks:
         for name, delivery in state.inbox.take_imports(now_ms):
             joined = self._look_up(delivery.claims, now_ms)
             found = self._search(joined.charged, now_ms)
+            if not found and joined.charged.height < SEARCH.gathered:  # More may show something.
+                state.unsearched += joined.charged["id"].to_list()
             state.receipts.append(self._receipt(name, delivery, joined, found))
             del state.receipts[: -JOIN.receipts]
             yield from _labels(joined, state.kinds, now_ms)
@@ -163,14 +165,14 @@ class Chargebacks:
 
     def _receipt(
         self, name: str, delivery: Delivery, joined: Joined, found: list[Concentration]
-    ) -> Receipt:
+    ) -> ImportReceipt:
         first_ms = self._log.query(lambda rows: rows.select(pl.col("time_ms").min())).item()
         unknown = [
             key
             for key, claim in joined.unmatched.items()
             if first_ms is None or claim.dated_ms + DAY > first_ms
         ]
-        return Receipt(
+        return ImportReceipt(
             import_id=name,
             matched=joined.charged.height,
             reversed=int(joined.entries["reversed"].sum()),
@@ -249,7 +251,7 @@ class Chargebacks:
             given_up=state.inbox.given_up,
             latest_ms=int(entries["dated_ms"].max()) if len(entries) else None,
             declared_complete=declared,
-            late_share=float(late.sum() / max(len(late), SEARCH.gathered // 5)),
+            late_share=float(late.sum() / max(len(late), FEWEST_DELAYS)),
             shortfall=maturity.shortfall if declared else None,
             gaps=gaps if declared else [],
             matured=_latest_fact(state.windows.values()),

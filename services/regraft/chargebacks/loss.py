@@ -24,7 +24,10 @@ class Development:
 
     def __init__(self, matured: Records) -> None:
         self._delays_ms = np.sort(matured["dated_ms"] - matured["time_ms"])
-        self._cards, self._usual_lump = len(lumps := _by_card(matured)), _lump(lumps, 0)
+        self._usual_lump = _lump(_by_card(matured), 0)
+        sizes = np.unique(matured["card"], return_counts=True)[1]
+        self._cards = len(matured) ** 2 / max(float(sizes @ sizes), 1)
+        """The effective number of delays, as one card's chargebacks come together."""
 
     def returned(self, ages_ms: Ints) -> Floats:
         """The share that has come back at each age. It allows for one that is later than any."""
@@ -48,9 +51,10 @@ class Development:
         come, lump, odds = float(lumps.sum()), _lump(lumps, self._usual_lump), (1 - share) / share
         counts = np.array([max(come / lump, 1e-9), come / lump + 1])
         # The second term is for the share itself, which was measured on so many cards.
-        scales = (1 + counts / self._cards) / share
+        scales = (1 + counts / (self._cards * share)) / share
         low, high = (lump * scales * gammaincinv(counts * odds / scales, TAILS)).tolist()
-        value = come * (1 + odds)
+        # A gamma has no mass at zero, where a small count has much.
+        value, low = come * (1 + odds), max(low - lump / 2, 0)
         return Estimate(value, min(come + low, value), max(come + high, value))
 
 
@@ -62,7 +66,9 @@ def restated(window: WindowReport, back: WindowChargebacks | None) -> WindowRepo
     if back.projected and is_whole(window, back):
         both, to_come = _combined(missed, back.projected), 1 - back.returned
         value = known + to_come * both.value
-        missed = Estimate(value, min(both.low, value), max(both.high, known + to_come * both.high))
+        # Once labels add little, weighing the two must not lift the lower end off what is known.
+        low = both.low if back.projected.low > known else known
+        missed = Estimate(value, min(low, value), max(both.high, known + to_come * both.high))
     missed = Estimate(*(max(figure, known) for figure in vars(missed).values()))
     # The rest of the loss is that of flagged transactions, of which chargebacks say nothing.
     was, loss = window.missed_fraud, window.loss
@@ -85,13 +91,12 @@ def matured_loss(window: WindowReport, back: WindowChargebacks | None) -> float 
 
 
 def _combined(one: Estimate, other: Estimate) -> Estimate:
-    """Two independent estimates, each weighed by the inverse of its variance."""
+    """Each is weighed by the inverse of its variance. The margins are averaged too, and not added
+    in squares, because an estimate that is low by luck is also narrow, and so weighs too much."""
     variances = [(each.high - each.low) ** 2 for each in (one, other)]
     weight = variances[1] / sum(variances) if any(variances) else 0.0
-    value = weight * one.value + (1 - weight) * other.value
-    below = math.hypot(weight * (one.value - one.low), (1 - weight) * (other.value - other.low))
-    above = math.hypot(weight * (one.high - one.value), (1 - weight) * (other.high - other.value))
-    return Estimate(value, value - below, value + above)
+    pairs = zip(vars(one).values(), vars(other).values(), strict=True)
+    return Estimate(*(weight * own + (1 - weight) * theirs for own, theirs in pairs))
 
 
 def _margin(whole: float, old_part: float, new_part: float) -> float:

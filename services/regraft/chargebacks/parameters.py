@@ -61,6 +61,8 @@ class SearchParameters:
     """A place may have this many times its expected share, as no model is exact."""
     least_share: float = 0.05
     """Of the chargebacks searched. Anything smaller is left to profiles and refits."""
+    fewest: int = 5
+    """Fewer chargebacks are not worth a scan of the log."""
     most_found: int = 3
     traffic_rows: int = 20_000
     gathered: int = 250

@@ -13,6 +13,7 @@ from regraft.errors import RegraftError
 GROUPS = {
     "model": "Show, compare, import, export, publish, approve and roll back models.",
     "labels": "Bring outcomes in from a file, or take labels out to one.",
+    "chargebacks": "Join chargebacks to the decision log, and list matured losses.",
     "users": "Say who may use the console and its API.",
     "dead-letters": "List the messages that could not be scored, or score them again.",
 }
@@ -44,6 +45,8 @@ COMMANDS = {
     "model rollback": ("model_versions:rollback", "Go back to an earlier version."),
     "labels import": ("labels:import_", "Send a file of outcomes or chargebacks."),
     "labels export": ("labels:export", "Write the labelled transactions to a file."),
+    "chargebacks import": ("chargebacks:import_", "Join a file of chargebacks to the log."),
+    "chargebacks losses": ("chargebacks:losses", "List each window's matured loss and estimate."),
     "users add": ("users:add", "Add a person, or give one a new password."),
     "users token": ("users:token", "Make an API token for a machine."),
     "users list": ("users:list_", "List people and machines, with their roles."),

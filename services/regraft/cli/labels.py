@@ -4,8 +4,9 @@ import sys
 from itertools import islice
 from pathlib import Path
 
+from regraft.cli.chargebacks import receipt_lines
 from regraft.cli.config_option import Config
-from regraft.cli.printing import Json, print_json
+from regraft.cli.printing import Json, print_json, print_lines
 from regraft.offline.tables import check_writable, write_table
 from regraft.offline.tables.names import listed
 from regraft.operations.label_export import WEIGHT, export_labels
@@ -41,7 +42,8 @@ def import_(
     positive
         The value that means fraud, if it is another.
     chargebacks
-        Every row is a fraud, and there is no outcome column.
+        Every row is a fraud, and there is no outcome column. `regraft chargebacks import` also
+        reads dates and reversals.
     id
         The column with the transaction's id. By default the live model's.
     time
@@ -60,6 +62,8 @@ def import_(
         print_json(result)
     else:
         print(_in_words(result))
+        if chargebacks:
+            print_lines(list(receipt_lines(result.joined)))
 
 
 def export(*, out: Path, all: bool = False, unmasked: bool = False, config: Config = None) -> None:
@@ -103,7 +107,7 @@ def _in_words(result: Imported) -> str:
     ]
     if known := result.matched + result.unmatched - result.answers_sent - result.leads_sent:
         lines.append(f"{known:,} had that outcome already, and were not sent again.")
-    if result.without_features:
+    if result.without_features and not result.joined:
         lacks = f" The file lacks {listed(result.absent_features)}." * bool(result.absent_features)
         lines.append(f"{result.without_features:,} have no features to learn from.{lacks}")
     if result.conflicts:

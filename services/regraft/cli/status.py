@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
+from regraft.chargebacks.wording import of_concentration, of_feed
 from regraft.cli.config_option import Config
 from regraft.cli.printing import Json, print_json, printable
 from regraft.console.masking import Mask
 from regraft.durations import format_age, utc
-from regraft.messages import DriftReport, WindowReport
+from regraft.messages import ChargebackReport, DriftReport, WindowReport
 from regraft.operations.status import Status, Version, read_status
 from regraft.settings import load_settings
 from regraft.streaming.cluster import Cluster
@@ -35,6 +36,11 @@ def _masked(found: Status, mask: Mask) -> Status:
     if drift := found.drift:
         cases = [replace(case, rule=mask.rule_as_data(case.rule)) for case in drift.cases]
         drift = replace(drift, cases=cases)
+    if report := found.chargebacks:
+        concentrations = list(map(mask.concentration, report.concentrations))
+        receipts = list(map(mask.receipt, report.receipts))
+        report = replace(report, concentrations=concentrations, receipts=receipts)
+        found = replace(found, chargebacks=report)
     live = version(found.live) if found.live else None
     return replace(found, live=live, waiting=list(map(version, found.waiting)), drift=drift)
 
@@ -54,6 +60,8 @@ def _lines(found: Status) -> Lines:
         yield from _window(found.window, found.currency)
     if found.drift:
         yield from _drift(found, found.drift)
+    if found.chargebacks:
+        yield from _chargebacks(found.chargebacks, found.currency)
     for concern in found.findings:
         yield "Attention", concern.detail
 
@@ -73,6 +81,19 @@ def _loss(window: WindowReport, currency: str | None) -> str:
         f"{_counted(window.labels, 'label')} and {_counted(window.reviews, 'review')}; "
         f"{window.expected_loss:,.0f}{unit} label-free"
     )
+
+
+def _chargebacks(report: ChargebackReport, currency: str | None) -> Lines:
+    if report.joined or report.waiting or report.given_up or report.declared_complete:
+        yield "Chargebacks", of_feed(report)
+    if window := report.matured:
+        loss = f"{window.matured_loss:,.0f}{f' {currency}' if currency else ''}"
+        span, count = f"{utc(window.start_ms)} to {utc(window.end_ms)}", window.chargebacks
+        yield "Matured loss", f"{loss} from {span}, with {_counted(count, 'chargeback')}"
+    for gap in report.gaps:
+        yield "Feed gap", f"far too few are dated from {utc(gap.start_ms)} to {utc(gap.end_ms)}"
+    for each in report.concentrations:
+        yield "Concentration", of_concentration(each)
 
 
 def _counted(count: int, noun: str) -> str:

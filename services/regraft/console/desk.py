@@ -14,7 +14,17 @@ from regraft.console.views.requests import Request, request_view
 from regraft.console.views.versions import Version, VersionDetail, detail_view, version_view
 from regraft.durations import DAY, wall_ms
 from regraft.errors import RegraftError
-from regraft.messages import DriftReport, Label, LabelRequest, ModelVersion, WindowReport
+from regraft.messages import (
+    Chargeback,
+    ChargebackReport,
+    DriftReport,
+    ImportReceipt,
+    Label,
+    LabelRequest,
+    ModelVersion,
+    WindowChargebacks,
+    WindowReport,
+)
 from regraft.messages.labels import Verdict
 from regraft.messages.models import Action
 from regraft.recent_counts import RecentCounts
@@ -34,6 +44,9 @@ class Backend(Protocol):
 
     def command(self, action: Action, author: str, reason: str, version: int) -> int:
         """Returns the version that is live afterwards."""
+
+    def charge_back(self, chargebacks: list[Chargeback]) -> ImportReceipt | None:
+        """Returns once Kafka has all of them. None if they have not been joined yet."""
 
     def find_version(self, number: int) -> ModelVersion: ...
 
@@ -63,6 +76,8 @@ class Desk:
                         self._last_day.add(message.requested_at_ms, {"made": 1})
                     case Label():
                         self._queue.add_label(message)
+                    case WindowChargebacks() | ChargebackReport():
+                        self._history.add(message)
                     case ModelVersion() | WindowReport() | DriftReport():
                         self._history.add(message)
                         if (live := self._history.live) and live is message:

@@ -1,14 +1,23 @@
-"""What the monitor and the updater have lately said. No I/O."""
+"""What the other parts have lately said. No I/O."""
 
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from regraft.chargebacks.loss import restated
 from regraft.estimation.clock import WILD, up_to_now
-from regraft.messages import CaseReport, DriftReport, ModelVersion, WindowReport
+from regraft.messages import (
+    CaseReport,
+    ChargebackReport,
+    DriftReport,
+    ModelVersion,
+    WindowChargebacks,
+    WindowReport,
+)
 from regraft.streaming.versions import way_back
 
 MAX_VERSIONS = 500
 MAX_WINDOWS = 720
+News = ModelVersion | WindowReport | DriftReport | WindowChargebacks | ChargebackReport
 
 
 @dataclass
@@ -19,8 +28,10 @@ class History:
     windows: dict[int, WindowReport] = field(default_factory=dict)
     live: ModelVersion | None = None
     drift: DriftReport | None = None
+    charged_back: dict[int, WindowChargebacks] = field(default_factory=dict)
+    chargebacks: ChargebackReport | None = None
 
-    def add(self, message: ModelVersion | WindowReport | DriftReport) -> None:
+    def add(self, message: News) -> None:
         match message:
             case ModelVersion():
                 self._add_version(message)
@@ -28,12 +39,23 @@ class History:
                 self.windows[message.start_ms] = message
                 if len(self.windows) > MAX_WINDOWS:
                     del self.windows[min(self.windows)]
+            case WindowChargebacks():
+                self.charged_back[message.start_ms] = message
+                if len(self.charged_back) > MAX_WINDOWS:
+                    del self.charged_back[min(self.charged_back)]
+            case ChargebackReport():
+                self.chargebacks = message
             case DriftReport():
                 if self.drift is None or message.reported_at_ms >= self.drift.reported_at_ms:
                     self.drift = message
 
     def copy(self) -> Self:
-        return replace(self, versions=dict(self.versions), windows=dict(self.windows))
+        return replace(
+            self,
+            versions=dict(self.versions),
+            windows=dict(self.windows),
+            charged_back=dict(self.charged_back),
+        )
 
     @property
     def waiting(self) -> list[ModelVersion]:
@@ -57,7 +79,11 @@ class History:
         """Without any that wrong times put far before the rest, which would flatten a chart."""
         latest = up_to_now(self.windows.values(), self.drift)[-count:]
         span_ms = max((WILD + count * (each.end_ms - each.start_ms) for each in latest), default=0)
-        return [each for each in latest if latest[-1].start_ms - each.start_ms < span_ms]
+        return [
+            restated(each, self.charged_back.get(each.start_ms))
+            for each in latest
+            if latest[-1].start_ms - each.start_ms < span_ms
+        ]
 
     def _add_version(self, version: ModelVersion) -> None:
         self.versions[version.version] = version

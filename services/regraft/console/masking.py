@@ -9,6 +9,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from regraft.input_fields import MASK, InputFields, is_within
+from regraft.messages import Concentration, ImportReceipt
 from regraft.model.explain import Explanation
 from regraft.model.model import Model
 from regraft.model.rules import Condition, Rule
@@ -63,6 +64,15 @@ class Mask:
                 for each in rule.conditions
             )
         )
+
+    def concentration(self, found: Concentration) -> Concentration:
+        example_id = MASK if self.hides_id else found.example_id
+        return replace(found.shown, rule=self.rule_as_data(found.rule), example_id=example_id)
+
+    def receipt(self, receipt: ImportReceipt) -> ImportReceipt:
+        ids = [MASK if self.hides_id else each for each in receipt.not_found_ids]
+        found = list(map(self.concentration, receipt.concentrations))
+        return replace(receipt, not_found_ids=ids, concentrations=found)
 
     def explanation(self, found: Explanation) -> Explanation:
         influences = (

@@ -19,9 +19,20 @@ from regraft.console.users import Role
 from regraft.console.views.requests import warm_up
 from regraft.console.web.server import listen, url_of, web_server
 from regraft.errors import RegraftError
-from regraft.messages import DriftReport, Label, LabelRequest, ModelVersion, WindowReport
+from regraft.messages import (
+    Chargeback,
+    ChargebackReport,
+    DriftReport,
+    ImportReceipt,
+    Label,
+    LabelRequest,
+    ModelVersion,
+    WindowChargebacks,
+    WindowReport,
+)
 from regraft.messages.models import Action
 from regraft.settings import Settings
+from regraft.streaming.chargebacks import submit_chargebacks
 from regraft.streaming.cluster import Cluster, KafkaUnavailable
 from regraft.streaming.commands import NoAnswer, submit
 from regraft.streaming.health import Health
@@ -33,9 +44,18 @@ from regraft.streaming.sender import Sender
 from regraft.streaming.sessions import TRANSIENT, keep_running
 from regraft.streaming.versions import find_version, live_version
 
-READS = (LabelRequest, Label, WindowReport, ModelVersion, DriftReport)
+READS = (
+    LabelRequest,
+    Label,
+    WindowReport,
+    ModelVersion,
+    DriftReport,
+    WindowChargebacks,
+    ChargebackReport,
+)
 MAX_REREAD = 1_000_000
 """How far back a restart reads label requests, in offsets, if they have not expired before."""
+JOIN_WAIT_S = 15
 
 log = logging.getLogger(__name__)
 
@@ -125,8 +145,10 @@ class Console:
         charted_ms = now_ms - MAX_WINDOWS * settings.monitor.window
         reread_ms = max(expired_ms, _reread_from_ms(cluster))
         yield Reader(cluster, [LabelRequest, Label], since_ms=reread_ms)
-        yield Reader(cluster, [WindowReport], since_ms=min(expired_ms, charted_ms))
-        last = {ModelVersion: MAX_VERSIONS, DriftReport: 1}
+        yield Reader(
+            cluster, [WindowReport, WindowChargebacks], since_ms=min(expired_ms, charted_ms)
+        )
+        last = {ModelVersion: MAX_VERSIONS, DriftReport: 1, ChargebackReport: 1}
         yield Reader(cluster, list(last), last=last)
 
     def _get_ready(self) -> None:
@@ -152,6 +174,10 @@ class _KafkaBackend:
     def command(self, action: Action, author: str, reason: str, version: int) -> int:
         with self._errors_sorted():
             return submit(self._cluster, action, author, reason, version)
+
+    def charge_back(self, chargebacks: list[Chargeback]) -> ImportReceipt | None:
+        with self._errors_sorted():
+            return submit_chargebacks(self._cluster, chargebacks, JOIN_WAIT_S)
 
     def find_version(self, number: int) -> ModelVersion:
         with self._errors_sorted():

@@ -51,7 +51,7 @@ class Concentration:
 
 
 @dataclass(frozen=True)
-class Receipt:
+class ImportReceipt:
     """What became of one import. Each of its rows is in just one of the counts."""
 
     import_id: str
@@ -144,7 +144,7 @@ class ChargebackReport:
     """The latest window whose loss is a fact."""
     concentrations: list[Concentration] = field(default_factory=list)
     """Those found in the last week, oldest first."""
-    receipts: list[Receipt] = field(default_factory=list)
+    receipts: list[ImportReceipt] = field(default_factory=list)
     """Those of the latest imports."""
 
 

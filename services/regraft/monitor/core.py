@@ -12,6 +12,7 @@ from regraft.estimation.parameters import PATTERNS
 from regraft.estimation.settled import to_messages
 from regraft.messages import (
     CaseReport,
+    ChargebackReport,
     DriftReport,
     Label,
     LabelRequest,
@@ -92,6 +93,8 @@ class Monitor:
         state.operators.add(joined, (m for m in inputs if isinstance(m, Label)), elapsed_ms)
         state.windows.add_news(joined, baseline.model.benefit, settings.monitor)
         self._learn(settled := joined.settled, joined.unsolicited, baseline)
+        for report in (m for m in inputs if isinstance(m, ChargebackReport)):
+            state.patterns.follow_up(report, state.clock.now_ms or 0, baseline, settings)
         state.unreported |= bool(inputs)
         wait_ms = REPORT_EVERY_MS if state.unreported else settings.monitor.plan_lifetime // 4
         due = state.reported_at_ms is None or not 0 <= now_ms - state.reported_at_ms < wait_ms

@@ -126,6 +126,11 @@ class Pattern:
         self.since_move += int(np.count_nonzero(inside.sum(axis=0) > len(inside) / 10))
         vars(self).pop("regions", None)
 
+    def assume(self, box: Ints, recent: RecentTraffic, model: Model, settings: Settings) -> None:
+        """Starts every particle at a box that was found elsewhere, until labels move them."""
+        self.boxes[:], self.moves = box, 1
+        self._choose_best(self.grid.seed[None], recent, model, settings.repairs.max_extra_flagged)
+
     def take_over(self, other: "Pattern") -> None:
         """Carries on a confirmed pattern, so that its rule is refined and not doubled."""
         self.id, self.trial_labels = other.id, other.trial_labels

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from regraft.arrays import Bools, Floats
+from regraft.chargebacks import leads
 from regraft.estimation.confirmed import explained, is_confirmed
 from regraft.estimation.labelled import AUDIT, LabelledBatch, LabelStore
 from regraft.estimation.leaf_test import TOLERANCE
 from regraft.estimation.parameters import PATTERNS
-from regraft.messages import CaseReport, ConfirmedPattern
+from regraft.messages import CaseReport, ChargebackReport, ConfirmedPattern
 from regraft.model.tree import scale_odds
 from regraft.monitor.baseline import DriftBaseline
 from regraft.monitor.pattern import MOST_POSTERIOR, Pattern, log_ratios
@@ -31,6 +32,8 @@ class Patterns:
     unexplained: float = 0.0
     audited: float = 0.0
     """The audit's frauds that nothing accounts for, such as wrong answers, and its labels."""
+    followed_at_ms: int = 0
+    """When the latest concentration of chargebacks that has been taken up was found."""
 
     @property
     def noise(self) -> float:
@@ -101,6 +104,19 @@ class Patterns:
         self.confirmed = {n: each for n, each in self.confirmed.items() if n not in diffuse}
         if len(self.open) > 1:
             self._rank(latest, self._null(latest, usual, None, baseline))
+
+    def follow_up(
+        self, report: ChargebackReport, time_ms: int, baseline: DriftBaseline, settings: Settings
+    ) -> None:
+        """Opens a pattern on each new region. An entity is followed up through its profile."""
+        model, recent, since_ms = baseline.model, baseline.recent, self.followed_at_ms
+        for found in (each for each in report.concentrations if each.found_at_ms > since_ms):
+            self.followed_at_ms = found.found_at_ms
+            if found.example and not found.entity and found.rule.applies_to(model.kinds):
+                self.opened, seed = self.opened + 1, leads.seed_of(found.example, time_ms)
+                pattern = Pattern.around(self.opened, seed, leads.POSTERIOR, model, recent)
+                pattern.assume(leads.box_of(found.rule, pattern.grid), recent, model, settings)
+                self.open.append(pattern)
 
     def report(self, time_ms: int) -> list[CaseReport]:
         """Also brings the confirmed patterns up to date."""

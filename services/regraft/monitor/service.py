@@ -1,6 +1,7 @@
 """The monitor on Kafka."""
 
 from regraft.messages import (
+    ChargebackReport,
     DriftReport,
     Label,
     LabelRequest,
@@ -16,6 +17,6 @@ from regraft.streaming.stateful import StatefulPart
 serve = StatefulPart(
     "monitor",
     Monitor,
-    reads=(ModelVersion, Traffic, LabelRequest, Label),
+    reads=(ModelVersion, Traffic, LabelRequest, Label, ChargebackReport),
     writes=(SettledLabels, SamplingPlan, DriftReport, WindowReport),
 ).serve

@@ -2,27 +2,34 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from regraft.arrays import Floats
+from regraft.console.masking import Mask
 from regraft.durations import wall_ms
 from regraft.errors import RegraftError
 from regraft.input_fields import InputFields
-from regraft.messages import Label, LabelRequest, Transaction
+from regraft.messages import Chargeback, ImportReceipt, Label, LabelRequest, Transaction
 from regraft.model.columns import Categories
 from regraft.model.features import Kind
 from regraft.model.money import Money
 from regraft.offline.currencies import CONVERTED, converted_for
 from regraft.offline.tables import Source, find_column, to_columns, to_frame, to_labels, to_times_ms
-from regraft.offline.tables.cells import is_text, refuse
-from regraft.offline.tables.features import to_categories
+from regraft.offline.tables.cells import is_text
 from regraft.offline.tables.names import folded
 from regraft.offline.time_units import check_unit
+from regraft.operations.chargeback_files import (
+    IMPORT_PATIENCE_S,
+    chargeback_dates,
+    date_column,
+    transaction_ids,
+)
 from regraft.operations.outcomes import Outcome, latest_labels, reconcile
-from regraft.privacy import CARD_NUMBERS, holds_card_numbers, refuse_private
+from regraft.streaming.chargebacks import submit_chargebacks
 from regraft.streaming.cluster import Cluster
 from regraft.streaming.reader import read
 from regraft.streaming.sender import Sender
@@ -56,6 +63,8 @@ class Imported:
     absent_features: list[str]
     """The live model's features that the file lacks."""
     conflicts: dict[str, str]
+    joined: ImportReceipt | None = None
+    """What became of chargebacks in the decision log, if a recorder has said."""
 
 
 def import_outcomes(
@@ -73,14 +82,10 @@ def import_outcomes(
     kinds = model.kinds if model else {}
     fields = InputFields(cluster.settings.input, model)
     id_name, time_name = columns.id or fields.id_column, columns.time or fields.time_column
-    if fields.is_card(id_name):
-        raise RegraftError(f"Column {id_name!r} is the card. Name the transaction's id with --id.")
     kinds = {name: kind for name, kind in kinds.items() if not fields.is_card(name)}
     frame = to_frame(source, [id_name, *(name for name in kinds if kinds[name] == "category")])
-    ids, verdicts = _ids(frame[find_column(frame.columns, id_name)]), _verdicts(frame, columns)
-    # One or two long ids may have a card's check digit by luck.
-    if holds_card_numbers(pl.Series(ids, dtype=pl.String), beyond_chance=len(set(ids)) < 3):
-        refuse_private({id_name: CARD_NUMBERS})
+    ids = transaction_ids(frame[find_column(frame.columns, id_name)], fields)
+    verdicts = _verdicts(frame, columns)
     present = {folded(name) for name in frame.columns}
     needed = [
         name for name in kinds if not (model and model.money.original and name == model.amount)
@@ -107,6 +112,14 @@ def import_outcomes(
         outcomes, requests, known, author, wall_ms(), answers=answers, overwrite=overwrite
     )
     Sender(cluster).send(*result.labels)
+    joined = None
+    if columns.label is None and result.conflicting.keys() < set(ids):
+        dates_ms: Sequence[int | None] = [None] * len(ids)
+        with suppress(RegraftError):  # This command has no way to name the date, and needs none.
+            dates_ms = chargeback_dates(frame, date_column(frame, fields))
+        rows = zip(ids, dates_ms, strict=True)
+        chargebacks = [Chargeback(*row) for row in rows if row[0] not in result.conflicting]
+        joined = submit_chargebacks(cluster, chargebacks, IMPORT_PATIENCE_S)
     return Imported(
         matched=len(result.matched),
         unmatched=len(result.unmatched),
@@ -117,18 +130,13 @@ def import_outcomes(
         without_features=sum(label.transaction is None for label in result.labels),
         absent_features=absent,
         conflicts=result.conflicting,
+        joined=joined and Mask(cluster.settings, model).receipt(joined),
     )
 
 
 def _rates_of(live: Money, trained: Money) -> Money:
     """A model that names no currency is also told where the messages have theirs."""
     return Money(rates=live.rates) if trained.currency else replace(live, minor_units=None)
-
-
-def _ids(values: pl.Series) -> list[str]:
-    ids = pl.Series(values.name, to_categories(values).tolist(), pl.String).str.strip_chars()
-    refuse(ids, ids.fill_null("") == "", "every row needs a transaction id.")
-    return ids.to_list()
 
 
 def _verdicts(frame: pl.DataFrame, columns: OutcomeColumns) -> Floats:

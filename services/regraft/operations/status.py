@@ -4,11 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self
 
+from regraft.chargebacks.loss import restated
 from regraft.concerns import Concern
 from regraft.errors import RegraftError
 from regraft.estimation.clock import up_to_now
 from regraft.input_fields import InputFields
 from regraft.messages import (
+    ChargebackReport,
     Command,
     DriftReport,
     Label,
@@ -16,6 +18,7 @@ from regraft.messages import (
     ModelVersion,
     SettledLabels,
     Traffic,
+    WindowChargebacks,
     WindowReport,
 )
 from regraft.operations.dead_letters import count_waiting
@@ -59,6 +62,7 @@ class Status:
     """What a person should act on, the most urgent first."""
     currency: str | None
     """Of the losses, if the live model or the settings name one."""
+    chargebacks: ChargebackReport | None = None
 
 
 def read_status(cluster: Cluster) -> Status:
@@ -81,6 +85,12 @@ def read_status(cluster: Cluster) -> Status:
 
         reports = windows.result() if has(cluster.topic(WindowReport)) else []
         past = up_to_now({each.start_ms: each for each in reports}.values(), now.drift)
+        window = max(past, key=lambda each: (each.closed, each.start_ms), default=None)
+        if window and has(cluster.topic(WindowChargebacks)):
+            for back in reversed([*read(cluster, WindowChargebacks, last=100)]):
+                if back.start_ms == window.start_ms:
+                    window = restated(window, back)
+                    break
         return Status(
             taken_at_ms=now.at_ms,
             scorers=len(now.running("scorer")),
@@ -95,10 +105,11 @@ def read_status(cluster: Cluster) -> Status:
             commands=now.commands,
             live=Version.of(now.live) if now.live else None,
             waiting=[Version.of(each) for each in now.waiting],
-            window=max(past, key=lambda each: (each.closed, each.start_ms), default=None),
+            window=window,
             drift=now.drift,
             findings=now.concerns(),
             currency=_currency(cluster) if now.live else None,
+            chargebacks=now.chargebacks,
         )
 
 

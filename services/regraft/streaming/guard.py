@@ -6,7 +6,7 @@ from pathlib import Path
 
 from regraft.core import Core, Job, Rebuilt
 from regraft.durations import DAY
-from regraft.errors import RegraftError
+from regraft.errors import RegraftError, Unavailable
 from regraft.messages import Message
 from regraft.streaming.cluster import TOPIC_OF
 from regraft.streaming.incidents import Incidents, report_skip
@@ -48,7 +48,7 @@ class GuardedCore:
         try:
             return self._recorded_step(inputs, now_ms)
         except Exception as error:
-            if not inputs:
+            if not inputs or isinstance(error, Unavailable):
                 raise
             failure = error
         self._core = self._rebuilt()

@@ -11,13 +11,14 @@ from collections.abc import Callable
 
 from confluent_kafka import KafkaException
 
+from regraft.errors import Unavailable
 from regraft.streaming.cluster import Cluster, KafkaUnavailable
 from regraft.streaming.formats.registry import SchemaUnavailable
 from regraft.streaming.health import Health
 
 log = logging.getLogger(__name__)
 
-TRANSIENT = (KafkaException, KafkaUnavailable, SchemaUnavailable)
+TRANSIENT = (KafkaException, KafkaUnavailable, SchemaUnavailable, Unavailable)
 RETRY_AFTER_S = 1.0
 REPEAT_WARNING_AFTER_S = 30
 

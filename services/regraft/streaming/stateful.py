@@ -56,14 +56,14 @@ class StatefulPart:
 
     def serve(self, settings: Settings, stop: threading.Event, health: Health) -> None:
         cluster = Cluster(settings)
-        with watched(cluster, health, self._topics(cluster), stop):
-            keep_running(lambda: self._session(cluster, stop, health), cluster, stop, health)
+        with watched(cluster, health, self.topics(cluster), stop):
+            keep_running(lambda: self.session(cluster, stop, health), cluster, stop, health)
 
-    def _topics(self, cluster: Cluster) -> list[str]:
+    def topics(self, cluster: Cluster) -> list[str]:
         kinds: list[type | str] = [*self.reads, *self.writes, "model-chunks", f"{self.name}-state"]
-        return [cluster.topic(kind) for kind in kinds]
+        return [cluster.topic(kind) for kind in dict.fromkeys(kinds)]
 
-    def _session(self, cluster: Cluster, stop: threading.Event, health: Health) -> None:
+    def session(self, cluster: Cluster, stop: threading.Event, health: Health) -> None:
         try:
             addresser = Addresser(cluster, self.writes)
             # Fencing comes first: after it nobody else can add to the snapshot that is read next.
@@ -92,7 +92,7 @@ class StatefulPart:
         stop: threading.Event,
         health: Health,
     ) -> None:
-        topics, group = existing(cluster, self._topics(cluster)), cluster.name(self.name)
+        topics, group = existing(cluster, self.topics(cluster)), cluster.name(self.name)
         snapshots = self._snapshots(cluster, topics)
         first, offsets = self._start(cluster, snapshots, topics)
         ids = {name: topic.id for name, topic in topics.items()}

@@ -4,7 +4,7 @@ import time
 from typing import Self
 
 from regraft.durations import HOUR, wall_ms
-from regraft.messages import Command, DriftReport, Heartbeat, ModelVersion
+from regraft.messages import ChargebackReport, Command, DriftReport, Heartbeat, ModelVersion
 from regraft.situation import Situation
 from regraft.streaming.catalog import look_up
 from regraft.streaming.cluster import Cluster, KafkaUnavailable
@@ -31,14 +31,15 @@ class Survey:
         self._heartbeats: dict[str, Heartbeat] = {}
         self._waiting: dict[int, ModelVersion] = {}
         self._drift: DriftReport | None = None
+        self._chargebacks: ChargebackReport | None = None
         self._live = live_version(cluster, models=False)
         self._asked_at = -float(ASK_EVERY_S)
         self._missing: list[str] = []
         self._commands, self._letters, self._has_letters = 0, range(0), False
         self._reader = Reader(
             cluster,
-            [Heartbeat, ModelVersion, DriftReport],
-            last={ModelVersion: VERSIONS_SEARCHED, DriftReport: 4},
+            [Heartbeat, ModelVersion, DriftReport, ChargebackReport],
+            last={ModelVersion: VERSIONS_SEARCHED, DriftReport: 4, ChargebackReport: 4},
             since_ms={Heartbeat: wall_ms() - HEARTBEATS_KEPT_MS},
             models=False,
         )
@@ -75,13 +76,16 @@ class Survey:
             drift=self._drift,
             commands=self._commands,
             has_dead_letters=self._has_letters,
+            chargebacks=self._chargebacks,
         )
 
-    def _take(self, message: Heartbeat | ModelVersion | DriftReport) -> None:
+    def _take(self, message: Heartbeat | ModelVersion | DriftReport | ChargebackReport) -> None:
         if isinstance(message, Heartbeat):
             self._heartbeats[message.process] = message
         elif isinstance(message, DriftReport):
             self._drift = message
+        elif isinstance(message, ChargebackReport):
+            self._chargebacks = message
         elif message.status == "waiting":
             self._waiting[message.version] = message
         else:

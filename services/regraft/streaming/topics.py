@@ -75,7 +75,7 @@ def topic_specs(settings: Settings, input_partitions: int = 4) -> list[TopicSpec
         ),
         TopicSpec(name("labels"), expiring(labels_ms), least_retention_ms=labels_ms),
         TopicSpec(name("settled-labels"), expiring(kafka.retention), ordered=True),
-        TopicSpec(name("chargebacks"), expiring(labels_ms), ordered=True),
+        TopicSpec(name("chargebacks"), expiring(labels_ms)),
         TopicSpec(name("matured-rows"), expiring(kafka.retention), ordered=True),
         TopicSpec(name("chargeback-reports"), _COMPACTED, ordered=True),
         TopicSpec(name("profile-changes"), expiring(kafka.retention), ordered=True),

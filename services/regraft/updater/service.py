@@ -7,6 +7,7 @@ from regraft.messages import (
     Command,
     CommandResult,
     DriftReport,
+    MaturedRows,
     Message,
     ModelVersion,
     SettledLabels,
@@ -48,7 +49,7 @@ def _first_inputs(cluster: Cluster) -> tuple[Sequence[Message], Offsets]:
 serve = StatefulPart(
     "updater",
     Updater,
-    reads=(Command, SettledLabels),
+    reads=(Command, SettledLabels, MaturedRows),
     writes=(ModelVersion, CommandResult),
     first_inputs=_first_inputs,
 ).serve

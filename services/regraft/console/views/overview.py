@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from regraft.chargebacks.loss import matured_loss
 from regraft.concerns import Concern
 from regraft.console.history import History
 from regraft.console.masking import Mask
 from regraft.console.queue import QueueCounts
 from regraft.console.views import View
+from regraft.console.views.chargebacks import Feed, feed_view
 from regraft.console.views.versions import Version, version_view
 from regraft.messages import CaseReport, ModelVersion, ShiftedFeature, SuspiciousLeaf, WindowReport
 from regraft.model.describe import conditions
@@ -83,6 +85,10 @@ class Overview(View):
     """Of every amount, loss and gain that the API gives, if one is named."""
     windows: list[WindowReport]
     """The loss in each window, oldest first."""
+    matured_losses: list[float | None]
+    """For each of those, its loss as a fact. Null until all its chargebacks can have come."""
+    chargebacks: Feed | None
+    """Null until the recorder has reported."""
     day: WindowReport | None
     """The windows of the last day, as one."""
     week: WindowReport | None
@@ -112,6 +118,8 @@ def overview_view(
         last_label_at_ms=drift.last_label_at_ms if drift else None,
         currency=mask.fields.money.currency,
         windows=windows,
+        matured_losses=[matured_loss(w, history.charged_back.get(w.start_ms)) for w in windows],
+        chargebacks=feed_view(history.chargebacks, mask) if history.chargebacks else None,
         day=drift.day if drift else None,
         week=drift.week if drift else None,
         changes=[

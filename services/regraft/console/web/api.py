@@ -1,10 +1,11 @@
 """The HTTP API. Docstrings here and in the views are its reference."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Depends, Query, Response
 from fastapi.security import HTTPBearer
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from regraft.console.history import MAX_VERSIONS, MAX_WINDOWS
 from regraft.console.queue import QueueCounts
@@ -13,6 +14,7 @@ from regraft.console.views.overview import Overview
 from regraft.console.views.requests import Request
 from regraft.console.views.versions import Version, VersionDetail
 from regraft.console.web.guard import Approver, Caller, ReadyDesk
+from regraft.messages import Chargeback, ImportReceipt
 from regraft.messages.labels import Verdict
 
 MAX_BATCH = 1000
@@ -65,6 +67,39 @@ class Receipt(View):
     """For each of the others, the reason."""
 
 
+class Dispute(Body):
+    transaction_id: str = Field(min_length=1, max_length=MAX_REASON)
+    """As the input message gave it."""
+    date: datetime | None = None
+    """Of the chargeback, not the transaction, in ISO 8601. UTC by default, and now if left out."""
+    reversed: bool = False
+    """True if it has been reversed. A reversal stands, whichever of the two is sent first."""
+
+    @field_validator("date")
+    @classmethod
+    def _since_1970(cls, date: datetime | None) -> datetime | None:
+        if date and not 1970 < date.year < 9999:
+            raise ValueError("must be a date after 1970")
+        return date and date.replace(tzinfo=date.tzinfo or UTC)
+
+    @property
+    def message(self) -> Chargeback:
+        dated_ms = int(self.date.timestamp() * 1000) if self.date else None
+        return Chargeback(self.transaction_id, dated_ms, self.reversed)
+
+
+class Disputes(Body):
+    chargebacks: list[Dispute] = Field(min_length=1, max_length=MAX_BATCH)
+    """Only those for fraud. They are searched together for concentrations."""
+
+
+class Joined(View):
+    sent: int
+    """How many Kafka has."""
+    receipt: ImportReceipt | None
+    """What became of them. Null, with status 202, if the recorder has not joined them yet."""
+
+
 class Order(Body):
     reason: str = Field("", max_length=MAX_REASON)
     """Why, for the history."""
@@ -101,6 +136,14 @@ def answer_requests(desk: ReadyDesk, user: Caller, body: Answers) -> Receipt:
     verdicts = {answer.transaction_id: answer.verdict for answer in body.answers}
     refused = desk.answer(user.name, verdicts)
     return Receipt(confirmed=[key for key in verdicts if key not in refused], refused=refused)
+
+
+@router.post("/chargebacks")
+def send_chargebacks(_: Approver, desk: ReadyDesk, body: Disputes, response: Response) -> Joined:
+    """Joins them to the decision log. Sending them again changes nothing. For approvers only."""
+    receipt = desk.backend.charge_back([each.message for each in body.chargebacks])
+    response.status_code = 200 if receipt else 202
+    return Joined(sent=len(body.chargebacks), receipt=receipt and desk.mask.receipt(receipt))
 
 
 @router.get("/overview")

@@ -9,6 +9,7 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
+from regraft.chargebacks.loss import matured_loss
 from regraft.durations import SECOND, format_duration
 from regraft.files import write_text
 from regraft.messages import ModelVersion
@@ -55,6 +56,7 @@ def _render(result: Backtest) -> str:
         found=comparison,
         figures=figures,
         windows=list(zip(result.windows, truths, strict=True)),
+        matured=[matured_loss(w, result.charged_back.get(w.start_ms)) for w in result.windows],
         # Sums of the same costs in another order can differ in their last digits.
         covered=sum(
             window.loss.low - 1e-6 <= truth <= window.loss.high + 1e-6

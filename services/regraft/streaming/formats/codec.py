@@ -7,9 +7,10 @@ from typing import Any, TypeVar, cast
 
 import fastavro
 import numpy as np
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from regraft.arrays import Ints
-from regraft.messages import DeadLetter, Decision, Heartbeat
+from regraft.messages import Chargeback, DeadLetter, Decision, Heartbeat
 from regraft.model.batch import Batch
 from regraft.model.model import Decisions
 from regraft.streaming.formats.framing import (
@@ -27,6 +28,7 @@ from regraft.streaming.formats.validation import validate
 from regraft.streaming.formats.writers import Writer
 
 T = TypeVar("T")
+_JSON_CHARGEBACKS = TypeAdapter(tuple[Chargeback], config=ConfigDict(coerce_numbers_to_str=True))
 
 
 class Codec:
@@ -65,6 +67,8 @@ class Codec:
 
         With a registry, give the topic: an id may mean another schema on another topic.
         """
+        if kind is Chargeback and value.lstrip().startswith(b"{"):
+            return cast(T, _chargeback_from_json(value))
         prefix = prefix_of(value)
         writer, reader = self._writer(kind, prefix, topic), _parsed(cast(type, kind))
         body = io.BytesIO(value[len(prefix) :])
@@ -114,6 +118,18 @@ class Codec:
             texts = self._registry.fetch(prefix, topic)
         writer = Writer.parse(texts)
         return _parsed(kind) if writer.schema == _parsed(kind) else writer.schema
+
+
+def _chargeback_from_json(value: bytes) -> Chargeback:
+    """Users' own systems write this topic, and need no Avro library for it."""
+    try:
+        (chargeback,) = _JSON_CHARGEBACKS.validate_json(b"[" + value + b"]")
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = "".join(f"{name}: " for name in problem["loc"][1:])
+        raise Unreadable(f"not a valid Chargeback: {where}{problem['msg']}") from None
+    validate(Chargeback, vars(chargeback))
+    return chargeback
 
 
 def dead_letter(
