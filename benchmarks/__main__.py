@@ -19,6 +19,7 @@ ON_KAFKA = [
 BENCHMARKS = [
     "benchmarks.deciding",
     "benchmarks.commands",
+    "benchmarks.decision_log",
 ]
 ON_DATA = ["benchmarks.drift.speed", "benchmarks.one_scan"]
 """These take a folder of public data. Each names the files that it needs."""
