@@ -295,12 +295,27 @@ class ConsoleSettings(Section):
     """The most open label requests. Past it, those that would be served last are dropped."""
 
 
+OBJECT_STORES = ("s3", "gs", "az", "abfss")
+
+
 class DecisionLogSettings(Section):
     location: str | None = None
-    """The folder that holds the log. By default `regraft-decisions` in the working folder, with
-    `kafka.prefix` in place of `regraft`."""
+    """A folder, or an address such as `s3://bucket/decisions`. By default `regraft-decisions` in
+    the working folder, with `kafka.prefix` in place of `regraft`."""
+    store: ClientSettings = {}
+    """Settings for an [object store](decision-log.md#in-an-object-store), such as `aws_region`."""
     retention: Duration = 120 * DAY
     """How long a decision is kept after it was made. Allow for your slowest chargebacks."""
+
+    @model_validator(mode="after")
+    def _the_location_can_be_used(self) -> Self:
+        scheme, is_address, rest = (self.location or "").partition("://")
+        if is_address and scheme not in OBJECT_STORES:
+            known = ", ".join(f"{each}://" for each in OBJECT_STORES)
+            raise ValueError(f"the location must be a folder, or start with one of {known}")
+        if "?" in rest:  # The location is shown in messages, and a query could hold a token.
+            raise ValueError("give an object store's settings under [decision_log.store]")
+        return self
 
 
 class Settings(Section):

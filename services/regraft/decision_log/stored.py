@@ -23,7 +23,13 @@ class Unreadable(RegraftError):  # noqa: N818
 
 
 def folder_of(settings: Settings) -> Folder:
-    return LocalFolder(Path(settings.decision_log.location or f"{settings.kafka.prefix}-decisions"))
+    location = settings.decision_log.location or f"{settings.kafka.prefix}-decisions"
+    if "://" not in location:
+        return LocalFolder(Path(location))
+    from regraft.decision_log.object_store import ObjectFolder  # Most logs never need its library.
+
+    options = settings.decision_log.store
+    return ObjectFolder(location, {name: text.get_secret_value() for name, text in options.items()})
 
 
 def scan(folder: Folder, files: Iterable[LogFile], columns: Iterable[str]) -> pl.LazyFrame:

@@ -134,14 +134,17 @@ class LogWriter:
 
     def _commit(self, **changes: object) -> None:
         changed = self.manifest.model_copy(update=changes)
-        tag = self._folder.swap(manifest.NAME, changed.model_dump_json().encode(), self._tag)
-        if tag is None and self._folder.read(manifest.NAME) is None:
-            raise RegraftError(f"the decision log in {self.location} was deleted")
-        if tag is None:
-            raise Fenced(
-                f"another recorder has taken over the decision log in {self.location}. "
-                "Only one may write it, so this one stops."
-            )
+        data = changed.model_dump_json().encode()
+        if (tag := self._folder.swap(manifest.NAME, data, self._tag)) is None:
+            if (found := self._folder.read(manifest.NAME)) is None:
+                raise RegraftError(f"the decision log in {self.location} was deleted")
+            # If only the answer to a write was lost, its retry is refused for the write itself.
+            if found.data != data:
+                raise Fenced(
+                    f"another recorder has taken over the decision log in {self.location}. "
+                    "Only one may write it, so this one stops."
+                )
+            tag = found.tag
         self.manifest, self._tag = changed, tag
 
 
