@@ -1,14 +1,18 @@
 """Where partitions start and end, and how far a consumer group has come. It changes nothing."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from regraft.streaming.cluster import TIMEOUT_S, Cluster, Place
 
-_LEADER_MOVED = (
+T = TypeVar("T")
+
+_NO_LEADER = (
+    KafkaError.LEADER_NOT_AVAILABLE,
     KafkaError.UNKNOWN_LEADER_EPOCH,
     KafkaError.FENCED_LEADER_EPOCH,
     KafkaError.NOT_LEADER_FOR_PARTITION,
@@ -22,17 +26,22 @@ def places_of(cluster: Cluster, topic: str) -> list[Place]:
 def kept_offsets(cluster: Cluster, places: Iterable[Place]) -> dict[Place, range]:
     """The offsets that each partition still holds."""
     partitions = [TopicPartition(*place) for place in places]
-    if not partitions:
-        return {}
+    return once_led(lambda: _list_offsets(cluster, partitions)) if partitions else {}
+
+
+def once_led(ask: Callable[[], T]) -> T:
+    """Asks again while a partition's leader moves, or has yet to take up a new topic.
+
+    The client does that for writes and fetches, but not for questions about offsets.
+    """
     deadline = time.monotonic() + TIMEOUT_S
     while True:
         try:
-            return _list_offsets(cluster, partitions)
+            return ask()
         except KafkaException as error:
-            # The admin client, unlike the others, does not follow a leader that has moved.
-            if error.args[0].code() not in _LEADER_MOVED or time.monotonic() > deadline:
+            if error.args[0].code() not in _NO_LEADER or time.monotonic() > deadline:
                 raise
-        time.sleep(0.2)
+        time.sleep(0.05)
 
 
 def _list_offsets(cluster: Cluster, partitions: list[TopicPartition]) -> dict[Place, range]:

@@ -9,18 +9,15 @@ from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
     KafkaError,
-    KafkaException,
     Message,
     TopicPartition,
 )
 
 from regraft.streaming.cluster import TIMEOUT_S, Cluster, KafkaUnavailable
-from regraft.streaming.offsets import kept_offsets
+from regraft.streaming.offsets import kept_offsets, once_led
 
 PATIENCE_S = 30.0
 """How long a read may go without progress."""
-_NO_LEADER_YET = (KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE)
-"""A new topic is listed a moment before its broker will answer for it."""
 
 
 def log_consumer(
@@ -32,15 +29,9 @@ def log_consumer(
 
 def watermarks(consumer: Consumer, topic: str, partition: int = 0) -> tuple[int, int]:
     """The first offset, and the one after the last that this consumer may read."""
-    place, deadline = TopicPartition(topic, partition), time.monotonic() + TIMEOUT_S
-    while time.monotonic() < deadline:
-        try:
-            if found := consumer.get_watermark_offsets(place, timeout=TIMEOUT_S):
-                return found
-        except KafkaException as error:
-            if error.args[0].code() not in _NO_LEADER_YET:
-                raise
-        time.sleep(0.05)
+    place = TopicPartition(topic, partition)
+    if found := once_led(lambda: consumer.get_watermark_offsets(place, timeout=TIMEOUT_S)):
+        return found
     raise KafkaUnavailable(f"Kafka did not say where {topic} ends")
 
 
