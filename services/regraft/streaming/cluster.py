@@ -133,6 +133,10 @@ class Cluster:
         required = {
             "enable.idempotence": True,
             "acks": "all",
+            # A broker takes a producer's first batch for a partition at any sequence number. If one
+            # is refused as the leader changes and the next is taken, the client reports both as
+            # written, even in a Kafka transaction. So the next must wait for the answer.
+            "max.in.flight.requests.per.connection": 1,
             # A broker would make a deleted topic again with its own defaults, which lose data.
             "allow.auto.create.topics": self.embedded,
             **overrides,

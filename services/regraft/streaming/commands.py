@@ -37,7 +37,7 @@ def submit(
                 "`regraft model list` shows those that were as `replaced`"
             )
         model = earlier.model
-    elif model is not None and model.entities:
+    elif isinstance(model, Model) and model.entities:
         model = hand_over_profiles(cluster, model)
     command = Command(uuid.uuid4().hex, action, author, reason, version, model)
     with Reader(cluster, [CommandResult], last=0) as results:

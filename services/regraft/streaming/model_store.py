@@ -40,10 +40,8 @@ class ModelStore:
             return message
         known = ChainMap(self._latest, self._passed)
         chunks = {digest: known[digest] for digest in reference.digests if digest in known}
-        # A refusal is final, and a read from a busy broker has been seen to come back short.
-        for _ in range(2):
-            if missing := set(reference.digests) - chunks.keys():
-                chunks |= self._fetch(missing)
+        if missing := set(reference.digests) - chunks.keys():
+            chunks |= self._fetch(missing)
         model = join_model(reference, chunks)
         self._latest = chunks
         return replace(message, model=model)

@@ -78,11 +78,12 @@ class Runner:
         began_s = self._processor_s()
         snapshot = self._core.snapshot()
         records = self._snapshots.update(snapshot, offsets) if self._durable else []
-        for message in self._unsent:
-            records += [*self._addresser.chunks(message), self._addresser.record(message)]
+        records += [chunk for each in self._unsent for chunk in self._addresser.chunks(each)]
+        messages = [self._addresser.record(each) for each in self._unsent]
         with self._outbox.batch(offsets, self._group):
             for record in records:
                 self._outbox.put(record)
+            self._outbox.put_last(messages)  # A version that is read before its chunks is refused.
         for message in self._unsent:
             metrics.observe(message)
             if isinstance(message, ModelVersion):
