@@ -122,6 +122,7 @@ def test_an_export_weighs_answers_by_their_chance_and_keeps_earlier_features(
         label("audit", "fraud", 1, transaction=features),
         label("audit", "genuine", 2),
         label("review", transaction=features),
+        label("review", requested=False),
         label("unanswered", requested=False, transaction=features),
         label("expired", transaction=Transaction(0, {"label": 7}, {})),
     )

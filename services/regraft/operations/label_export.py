@@ -49,12 +49,16 @@ def export_labels(
     """A table to train on, in time order. `everything` makes it a record of all labels instead."""
     live = live_version(cluster)
     model = live.model if live else None
-    known = _latest(_rows(read(cluster, Label), model.kinds if model else {}))
-    known = known.filter(pl.col("verdict") != "withdrawn").sort(
-        pl.coalesce("time", "labelled_at"), maintain_order=True
+    labels = _rows(read(cluster, Label), model.kinds if model else {})
+    known = (
+        _latest(labels)
+        .filter(pl.col("verdict") != "withdrawn")
+        .sort(pl.coalesce("time", "labelled_at"), maintain_order=True)
     )
     decided = pl.col("verdict").is_in(DECIDED)
     rows = known if everything else known.filter(decided & pl.col("time").is_not_null())
+    # An answer stays in the sample when its chargeback follows, or the sample would lose frauds.
+    answered = set(_latest(labels.filter("requested")).filter(decided)["id"])
 
     mask = Mask(cluster.settings, model)
     id_name, time_name = mask.fields.id_column, mask.fields.time_column
@@ -69,9 +73,7 @@ def export_labels(
     if everything:
         own |= {name: pl.col(name) for name in _OWN if name != "id"}
         own["labelled_at"] = pl.col("labelled_at").cast(_TIME)
-    elif weights := sample_weights(
-        read(cluster, LabelRequest), set(rows.filter("requested")["id"])
-    ):
+    elif weights := sample_weights(read(cluster, LabelRequest), answered & set(rows["id"])):
         own[WEIGHT] = pl.col("id").replace_strict(weights, default=0.0)
 
     names = [name.removeprefix(_FEATURE) for name in rows.columns if name.startswith(_FEATURE)]
