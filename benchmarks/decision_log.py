@@ -22,12 +22,15 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.goals import report
+from regraft.chargebacks.core import Chargebacks, State
+from regraft.core import save_state
 from regraft.decision_log import Block, StoredLog, entities_of, features_of
 from regraft.decision_log.block import FACTS
 from regraft.decision_log.manifest import Progress
 from regraft.decision_log.rows import to_rows
 from regraft.decision_log.writer import LogWriter
 from regraft.durations import DAY, wall_ms
+from regraft.messages import Chargeback
 from regraft.model.columns import Categories, Texts
 from regraft.operations.lookups import history_of
 from regraft.profiles import CARD, Entity
@@ -51,6 +54,7 @@ def simulated(rng: np.random.Generator, settings: Settings, rows: int, cards: in
     by_feature = rng.lognormal(size=(len(NUMBERS), rows)).astype(np.float32).astype(float)
     by_feature[0] = (50 * by_feature[0]).round(2)
     facts = {name: (1000 * rng.random(rows)).astype(dtype) for name, dtype in FACTS.items()}
+    facts["flagged"] = rng.random(rows) < 0.01
     entities = {
         name: key.hashes(Texts.of([f"{name}-{n}" for n in rng.integers(count, size=rows)]))
         for name, count in ((CARD, cards), ("merchant", MERCHANTS))
@@ -153,10 +157,17 @@ def main() -> None:
             joined = [*features_of(rows, KINDS).values(), *entities_of(rows).values()]
             return {len(column) for column in joined} == {CHARGEBACKS}
 
+        def import_(ids: list[str]) -> bool:
+            core, now_ms = Chargebacks(settings, StoredLog(settings)), wall_ms()
+            core.restore(save_state(State(kinds=KINDS)))
+            rows = [Chargeback(id, import_id="file", import_size=len(ids)) for id in ids]
+            return core.step(rows, now_ms)[-1].receipts[0].matched == CHARGEBACKS
+
         measure("One decision by id", 1, by_id, ids[:LOOK_UPS])
         measure("A card's decisions", 1, by_card, cards)
         measure("`regraft lookup`, with Python's start", None, by_command, cards[:3])
         measure(f"{CHARGEBACKS:,} ids joined to their features", 30, join, [ids] * 3)
+        measure(f"{CHARGEBACKS:,} chargebacks joined and searched", 30, import_, [ids] * 3)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,9 @@ from tests.support.programs import program
 ONLY_PARSED = re.compile(
     r"^(make |docker |python -m |regraft demo|acls=|export \w+SASL)", re.MULTILINE
 )
-NEEDS_KAFKA = re.compile(r"regraft (run|replay|labels|dead-letters|model publish)|curl ")
+NEEDS_KAFKA = re.compile(
+    r"regraft (run|replay|labels|chargebacks|dead-letters|model publish)|curl "
+)
 SMALLER = {
     r"^(regraft simulate (?!.*--rows).*)": r"\1 --rows 8000",
     r"--rows 30000": "--rows 3000",
@@ -83,6 +85,7 @@ def reader(tmp_path, monkeypatch):
             "regraft acquire-merge": look_values_up,
             "regraft train adult.data": write_adult,
             "regraft labels import": write_outcomes,
+            "regraft chargebacks import": write_outcomes,
             "regraft users add": lambda: monkeypatch.setattr(
                 "sys.stdin", io.StringIO("a long enough password\n")
             ),
