@@ -21,7 +21,7 @@ def log_of(request, tmp_path):
         log = MemoryLog(settings.decision_log.retention)
         for each in blocks:
             log.add(each)
-            log.extent()
+            log.find([])
         return log
 
     def stored(*blocks):
@@ -82,6 +82,15 @@ def test_a_period_is_in_event_time_however_wild(log_of):
     assert sorted(log.query(lambda rows: rows.select("id"), 100, 200)["id"]) == ["b", "d"]
     assert log.query(lambda rows: rows.select(pl.len())).item() == 5
     assert log.find(["a", "c"], start_ms=0)["id"].to_list() == ["c"]
+
+
+def test_a_memory_log_answers_for_blocks_that_no_query_has_needed_yet():
+    log = MemoryLog(DAY)
+    for number in range(3):
+        log.add(block([str(number)], times_ms=[10 * number]))
+    assert log.find(["0", "1", "2"], end_ms=10)["id"].to_list() == ["0"]
+    assert log.extent().rows == 3
+    assert log.find(["0", "1", "2"], 20)["id"].to_list() == ["2"]
 
 
 def test_an_empty_log_answers_with_no_rows(log_of):

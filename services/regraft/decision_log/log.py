@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from regraft.decision_log.rows import FIXED, entity_column
+from regraft.decision_log.rows import FIXED, NO_ROWS, entity_column
 
 Query = Callable[[pl.LazyFrame], pl.LazyFrame]
 _AS_DECIDED = ("decided_at_ms", "source_partition", "source_offset")
@@ -78,7 +78,7 @@ class DecisionLog(ABC):
 
         def query(rows: pl.LazyFrame) -> pl.LazyFrame:
             if column not in rows.collect_schema():
-                return FIXED.to_frame().lazy()
+                return NO_ROWS.lazy()
             return rows.filter(pl.col(column) == keyed_hash).select(*FIXED)
 
         return self.query(query).sort(_AS_DECIDED)

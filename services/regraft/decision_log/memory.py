@@ -7,7 +7,7 @@ import polars as pl
 
 from regraft.decision_log.block import Block
 from regraft.decision_log.log import DecisionLog, Extent, Period, Query
-from regraft.decision_log.rows import schema_of, to_rows
+from regraft.decision_log.rows import to_rows
 
 PIECE_ROWS = 50_000
 """Smaller pieces are joined, as a query costs something for each."""
@@ -26,43 +26,55 @@ class _Piece:
 
 
 class MemoryLog(DecisionLog):
-    """For one thread. Its clock is the time of the latest block."""
+    """For one thread. Its clock is the time of the latest block.
+
+    Blocks become rows many at a time, which is far cheaper, unless a query needs them sooner.
+    """
 
     def __init__(self, retention_ms: int) -> None:
         self._retention_ms = retention_ms
         self._pieces: list[_Piece] = []
+        self._no_rows = to_rows([])
+        """With every column that a piece has."""
         self._blocks: list[Block] = []
         self._block_rows = 0
+        self._block_times_ms: list[int] = []
+        """The earliest and latest event time of each block."""
         self._now_ms: int | None = None
 
     def add(self, block: Block) -> None:
-        """The block's arrays must not change afterwards."""
+        """It must have a decision, and its arrays must not change afterwards."""
+        times_ms = block.facts["time_ms"]
         self._blocks.append(block)
         self._block_rows += len(block)
+        self._block_times_ms += int(times_ms.min()), int(times_ms.max())
         self._now_ms = block.decided_at_ms
-        if self._block_rows >= PIECE_ROWS:
+        if self._block_rows >= PIECE_ROWS or not self._pieces:
             self._settle()
 
     def extent(self) -> Extent:
-        self._settle()
         first_ms = self._pieces[0].rows["decided_at_ms"][0] if self._pieces else None
-        return Extent(sum(piece.rows.height for piece in self._pieces), first_ms, self._now_ms)
+        rows = self._block_rows + sum(piece.rows.height for piece in self._pieces)
+        return Extent(rows, first_ms, self._now_ms)
 
     def query(
         self, query: Query, start_ms: int | None = None, end_ms: int | None = None
     ) -> pl.DataFrame:
-        self._settle()
         period = Period(start_ms, end_ms)
-        empty = schema_of(name for piece in self._pieces for name in piece.rows.columns).to_frame()
+        if self._blocks and period.meets(min(self._block_times_ms), max(self._block_times_ms)):
+            self._settle()
         inside = [p.rows for p in self._pieces if period.meets(p.first_time_ms, p.last_time_ms)]
-        return query(period.of(pl.concat([empty, *inside], how="diagonal").lazy())).collect()
+        return query(period.of(_joined([self._no_rows, *inside]).lazy())).collect()
 
     def _settle(self) -> None:
-        if not self._block_rows:
-            return
         rows, oldest_ms = to_rows(self._blocks), self._blocks[-1].decided_at_ms - self._retention_ms
-        self._blocks, self._block_rows = [], 0
+        self._blocks, self._block_rows, self._block_times_ms = [], 0, []
         self._pieces = [p for p in self._pieces if p.rows["decided_at_ms"][-1] >= oldest_ms]
         if self._pieces and self._pieces[-1].rows.height < PIECE_ROWS:
-            rows = pl.concat([self._pieces.pop().rows, rows], how="diagonal").rechunk()
-        self._pieces.append(_Piece.of(rows))
+            rows = _joined([self._pieces.pop().rows, rows])
+        self._pieces.append(_Piece.of(rows.rechunk() if rows.height >= PIECE_ROWS else rows))
+        self._no_rows = _joined([piece.rows for piece in self._pieces]).head(0)
+
+
+def _joined(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(frames, how="diagonal")

@@ -24,6 +24,7 @@ FIXED = pl.Schema(
         "key_fingerprint": pl.String(),
     }
 )
+NO_ROWS = FIXED.to_frame()
 _TYPES = {"entity": pl.Int64(), "number": pl.Float64(), "category": pl.String()}
 
 
@@ -44,7 +45,7 @@ def schema_of(columns: Iterable[str]) -> pl.Schema:
 def to_rows(blocks: Iterable[Block]) -> pl.DataFrame:
     """A row for each decision. A feature is null if it is missing, or not of the row's model."""
     runs = [_alike_to_rows([*run]) for _, run in groupby(blocks, _layout)]
-    return pl.concat([FIXED.to_frame(), *runs], how="diagonal")
+    return pl.concat([NO_ROWS, *runs], how="diagonal")
 
 
 def features_of(rows: pl.DataFrame, kinds: Mapping[str, Kind]) -> Columns:
@@ -56,15 +57,15 @@ def entities_of(rows: pl.DataFrame) -> dict[str, Ints]:
     """The keyed hashes by entity, 0 where missing."""
     prefix = entity_column("")
     return {
-        column.name.removeprefix(prefix): column.fill_null(0).to_numpy()
-        for column in rows
-        if column.name.startswith(prefix)
+        column.removeprefix(prefix): rows[column].fill_null(0).to_numpy()
+        for column in rows.columns
+        if column.startswith(prefix)
     }
 
 
 def _feature(rows: pl.DataFrame, column: str, kind: Kind) -> Column:
-    nulls = pl.Series(dtype=_TYPES[kind]).clear(rows.height)
-    values = rows.get_column(column, default=nulls)
+    if (values := rows.get_column(column, default=None)) is None:
+        values = pl.Series(dtype=_TYPES[kind]).clear(rows.height)
     return values.to_numpy(writable=True) if kind == "number" else Categories.of(values.to_list())
 
 
