@@ -49,8 +49,6 @@ class Inbox:
     """Those that were looked for and not found, oldest first."""
     given_up: int = 0
     taken_at_ms: int = 0
-    missed_at_ms: int = 0
-    """When a new one was last not found."""
     retried_at_ms: int = 0
 
     @property
@@ -81,9 +79,10 @@ class Inbox:
         return self._with_waiting(claims)
 
     def take_waiting(self, now_ms: int) -> Claims:
-        """To be looked for again. Most are never found, so each pause is longer than the last."""
-        pause_ms = max((self.retried_at_ms - self.missed_at_ms) / 4, JOIN.every_ms)
-        if now_ms - max(self.retried_at_ms, self.missed_at_ms) < pause_ms:
+        """To be looked for again. Most are never found, so the pauses grow with their age."""
+        since_ms = next((each.received_at_ms for each in self.waiting.values()), now_ms)
+        pause_ms = min(max((now_ms - since_ms) / 8, JOIN.every_ms), JOIN.longest_pause_ms)
+        if abs(now_ms - max(self.retried_at_ms, since_ms)) < pause_ms:
             return {}
         claims, self.waiting, self.retried_at_ms = self.waiting, {}, now_ms
         return claims
@@ -98,9 +97,6 @@ class Inbox:
         for key in list(islice(self.waiting, max(len(self.waiting) - JOIN.most_waiting, 0))):
             del self.waiting[key]
         self.given_up += count - len(self.waiting)
-        if any(each.received_at_ms > self.retried_at_ms for each in unmatched.values()):
-            # A steady trickle of unknown ids must not put off the next look for ever.
-            self.missed_at_ms = now_ms if count == len(unmatched) else self.retried_at_ms
 
     def _with_waiting(self, claims: Claims) -> Claims:
         return {key: each.merged(self.waiting.pop(key, None)) for key, each in claims.items()}

@@ -63,11 +63,11 @@ def restated(window: WindowReport, back: WindowChargebacks | None) -> WindowRepo
     if back is None or (back.start_ms, back.end_ms) != (window.start_ms, window.end_ms):
         return window
     missed, known = window.missed_fraud, back.charged_back
-    if back.projected and is_whole(window, back):
-        both, to_come = _combined(missed, back.projected), 1 - back.returned
+    if back.returned and is_whole(window, back):
+        both, to_come = _combined(missed, back.projected or missed), 1 - back.returned
         value = known + to_come * both.value
-        # Once labels add little, weighing the two must not lift the lower end off what is known.
-        low = both.low if back.projected.low > known else known
+        # If it may well be that nothing more comes, no weight on labels may rule that out.
+        low = both.low if (back.projected or missed).low > known else known
         missed = Estimate(value, min(low, value), max(both.high, known + to_come * both.high))
     missed = Estimate(*(max(figure, known) for figure in vars(missed).values()))
     # The rest of the loss is that of flagged transactions, of which chargebacks say nothing.

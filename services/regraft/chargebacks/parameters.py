@@ -11,6 +11,8 @@ class JoinParameters:
 
     every_ms: int = 2 * SECOND
     """Each look-up scans the log, so chargebacks that trickle in are gathered for this long."""
+    longest_pause_ms: int = 10 * MINUTE
+    """Between look-ups for those that were not found."""
     patience_ms: int = WEEK
     """How long one waits for its decision to be logged, while the log is up to date."""
     most_waiting: int = 200_000

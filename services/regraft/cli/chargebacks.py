@@ -58,7 +58,7 @@ def import_(
     found = read_chargebacks(file, columns, mask.fields)
     if not found.chargebacks:
         raise RegraftError("The table has a header but no rows.")
-    receipt = submit_chargebacks(cluster, found.chargebacks, IMPORT_PATIENCE_S)
+    receipt = submit_chargebacks(cluster, found.chargebacks, IMPORT_PATIENCE_S if live else 0)
     receipt, used = receipt and mask.receipt(receipt), found.columns
     if json:
         joined = receipt and asdict(receipt)
