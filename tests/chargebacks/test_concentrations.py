@@ -34,7 +34,7 @@ def calm(count, seed, by_model=True):
 
 
 def found_in(*parts):
-    return search(pl.concat(parts).unique("id"), shop().log, KINDS, 1)
+    return search(pl.concat(parts).unique("id"), shop().log, KINDS, shop().now_ms, 1)
 
 
 def test_275_of_439_at_one_merchant_are_found_there():
@@ -80,7 +80,7 @@ def test_chargebacks_that_come_one_by_one_are_searched_too():
 
 
 def world_with_chargebacks(seed, goes_on):
-    """No audit, so only the chargebacks of the first 40 minutes can show the attack."""
+    """The labels of the first 40 minutes show no attack, and their chargebacks do."""
     world = World(seed, chargebacks={"delay": "1h"})
     first = world.batches + 1
     world.run(40)
@@ -89,7 +89,7 @@ def world_with_chargebacks(seed, goes_on):
     world.loop.step([], world.now_ms, [Chargeback(key, None, False, "f", len(ids)) for key in ids])
     assert isinstance(world.loop.chargeback_report, ChargebackReport)
     asked = len(world.requests)
-    world.run((goes_on and 6) or 25, attack=ATTACK if goes_on else None, rate=0.5)
+    world.run(6 if goes_on else 25, attack=ATTACK if goes_on else None, rate=0.5)
     return world, [each for each in world.requests[asked:] if each.reason == "follow_up"]
 
 

@@ -51,5 +51,13 @@ def test_the_outcome_of_a_declined_transaction_is_never_seen():
     assert not FLAGGED[labels_seen(replace(DAILY, flagged_can_be_bought=False))[-1]].any()
 
 
+def test_with_chargebacks_it_learns_each_matured_row_once_and_no_unreviewed_flag():
+    last = labels_seen(replace(DAILY, chargeback_delay_ms=2 * DAY))[-1]
+    matured = last[last < 3 * ROWS_A_DAY]
+    assert sorted(matured[~FLAGGED[matured]]) == ROWS[:3000][~FLAGGED[:3000]].tolist()
+    assert FLAGGED[matured].sum() <= 60
+    assert len(last) - len(matured) == 40
+
+
 def test_an_unknown_outcome_is_not_learnt_from():
     assert labels_seen(DAILY, labels=np.nan) == []

@@ -16,6 +16,7 @@ from scipy.special import rel_entr
 
 from regraft.arrays import Bools, Codes, Floats, Ints
 from regraft.chargebacks.decisions import cards_of, transactions_of
+from regraft.chargebacks.leads import by_profile
 from regraft.chargebacks.parameters import SEARCH
 from regraft.decision_log import DecisionLog, entities_of, features_of
 from regraft.durations import DAY
@@ -72,9 +73,10 @@ class _Place:
 
 
 def search(
-    charged: pl.DataFrame, log: DecisionLog, kinds: Mapping[str, Kind], now_ms: int
+    charged: pl.DataFrame, log: DecisionLog, kinds: Mapping[str, Kind], time_ms: int, now_ms: int
 ) -> list[Concentration]:
-    """`charged` are the log's rows of the chargebacks. The strongest comes first."""
+    """`charged` are the log's rows of the chargebacks, and `time_ms` is the present event time.
+    The strongest comes first."""
     charged = charged.filter(~pl.col("flagged")).sort("time_ms", descending=True)
     if charged.height < SEARCH.fewest or (traffic := _traffic(charged["time_ms"], log)).is_empty():
         return []
@@ -99,15 +101,18 @@ def search(
         if best is None or best.significance < -math.log(SEARCH.error_rate):
             break
         own = charged.filter((best.inside & left)[:count])
+        rule, (example,) = Rule(best.conditions), transactions_of(own[:1], kinds)
+        if best.entity:
+            rule, example = by_profile(best.entity, example, own["time_ms"].to_numpy(), time_ms)
         found.append(
             Concentration(
                 entity=best.entity,
-                rule=Rule(best.conditions),
+                rule=rule,
                 chargebacks=own.height,
                 searched=count,
                 traffic_share=min(float(by_number[best.inside].sum()), 1),
                 example_id=own["id"][0],
-                example=transactions_of(own[:1], kinds)[0],
+                example=example,
                 found_at_ms=now_ms,
             )
         )

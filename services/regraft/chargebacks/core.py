@@ -159,7 +159,7 @@ class Chargebacks:
 
     def _search(self, charged: pl.DataFrame, now_ms: int) -> list[Concentration]:
         state, self._changed = self._state, True
-        found = search(charged, self._log, state.kinds, now_ms)
+        found = search(charged, self._log, state.kinds, state.time_ms or now_ms, now_ms)
         state.concentrations = [*state.concentrations, *found][-CONCENTRATIONS_SHOWN:]
         return found
 

@@ -36,11 +36,7 @@ def of_receipt(receipt: ImportReceipt) -> Iterator[str]:
         )
     for found in receipt.concentrations:
         yield of_concentration(found)
-        yield (
-            f"  That {found.entity} is now suspect, and labels are asked for on its next payments."
-            if found.entity
-            else "  Labels are asked for there, and a rule follows if the fraud is still going on."
-        )
+        yield "  Labels are asked for there, and a rule follows if the fraud is still going on."
     if receipt.matched and not receipt.concentrations:
         yield "No concentration was found."
 

@@ -31,7 +31,7 @@ class Concentration:
     entity: str | None
     """The kind of entity, such as `merchant`, if the place is the example's own of that kind."""
     rule: Region
-    """Otherwise the region. It has no conditions if the place is an entity."""
+    """The region. For an entity, that of the profiles which now show as much fraud as its own."""
     chargebacks: Annotated[Count, AtMost("searched")]
     """How many were there."""
     searched: Count

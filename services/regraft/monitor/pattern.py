@@ -9,12 +9,13 @@ import numpy as np
 from scipy.special import expit
 
 from regraft.arrays import Bools, Bytes, Floats, Ints
+from regraft.chargebacks import leads
 from regraft.estimation import boxes
 from regraft.estimation.grid import TOP, Grid
 from regraft.estimation.labelled import AUDIT, LabelledBatch
 from regraft.estimation.leaf_test import TOLERANCE
 from regraft.estimation.parameters import PATTERNS
-from regraft.messages import CaseReport
+from regraft.messages import CaseReport, Concentration
 from regraft.model.model import Model
 from regraft.model.rules import Rule
 from regraft.monitor.recent import RecentTraffic, in_rules
@@ -64,9 +65,16 @@ class Pattern:
 
     @classmethod
     def around(
-        cls, number: int, seed: LabelledBatch, posterior: float, model: Model, recent: RecentTraffic
+        cls,
+        number: int,
+        seed: LabelledBatch,
+        posterior: float,
+        model: Model,
+        recent: RecentTraffic,
+        rule: Rule | None = None,
     ) -> Self:
         grid, count = Grid.around(seed, model.kinds, recent.values), PATTERNS.particles
+        grid = leads.with_edges(grid, rule) if rule else grid
         time_ms, traffic = int(seed.rows["time_ms"][0]), grid.bins(recent.values)
         unbounded = np.tile([boxes.OFF, 0, TOP], (count, boxes.SLOTS, 1))
         prior = boxes.prior_around(grid.seed_bins, traffic, grid.matched)
@@ -126,10 +134,15 @@ class Pattern:
         self.since_move += int(np.count_nonzero(inside.sum(axis=0) > len(inside) / 10))
         vars(self).pop("regions", None)
 
-    def assume(self, box: Ints, recent: RecentTraffic, model: Model, settings: Settings) -> None:
-        """Starts every particle at a box that was found elsewhere, until labels move them."""
-        self.boxes[:], self.moves = box, 1
+    def assume(
+        self, found: Concentration, recent: RecentTraffic, model: Model, settings: Settings
+    ) -> None:
+        """Starts every particle at the rule that it was opened `around`, until labels move them."""
+        self.boxes[:], self.moves = leads.box_of(found.rule, self.grid), 1
+        self.prior = leads.favouring(self.boxes[0], self.prior, self.grid)
         self._choose_best(self.grid.seed[None], recent, model, settings.repairs.max_extra_flagged)
+        # Recent traffic is from before the chargebacks reached any profile.
+        self.excess = max(self.excess, found.traffic_share * self.mean_rate)
 
     def take_over(self, other: "Pattern") -> None:
         """Carries on a confirmed pattern, so that its rule is refined and not doubled."""

@@ -108,14 +108,16 @@ class Patterns:
     def follow_up(
         self, report: ChargebackReport, time_ms: int, baseline: DriftBaseline, settings: Settings
     ) -> None:
-        """Opens a pattern on each new region. An entity is followed up through its profile."""
+        """Opens a pattern on each new concentration of chargebacks."""
         model, recent, since_ms = baseline.model, baseline.recent, self.followed_at_ms
         for found in (each for each in report.concentrations if each.found_at_ms > since_ms):
             self.followed_at_ms = found.found_at_ms
-            if found.example and not found.entity and found.rule.applies_to(model.kinds):
+            if found.example and found.rule.applies_to(model.kinds):
                 self.opened, seed = self.opened + 1, leads.seed_of(found.example, time_ms)
-                pattern = Pattern.around(self.opened, seed, leads.POSTERIOR, model, recent)
-                pattern.assume(leads.box_of(found.rule, pattern.grid), recent, model, settings)
+                pattern = Pattern.around(
+                    self.opened, seed, leads.POSTERIOR, model, recent, found.rule
+                )
+                pattern.assume(found, recent, model, settings)
                 self.open.append(pattern)
 
     def report(self, time_ms: int) -> list[CaseReport]:

@@ -22,6 +22,7 @@ CARD = "card"
 HOUR_OF_DAY, WEEKDAY = "hour of the day (UTC)", "day of the week (Monday is 1)"
 CALENDAR = (HOUR_OF_DAY, WEEKDAY)
 CHARGEBACK_RATE = paid.MEASURES + known.CHARGEBACKS
+MONTHS_FRAUDS = "known frauds {here} in about a month"
 SUSPECT = "uncleared fraud {here}"
 """1 while the entity's latest payment with a known outcome is a fraud, and otherwise 0."""
 NO_ENTITY, NO_PAYMENT, NO_FRAUD = (
@@ -178,7 +179,7 @@ def suspicion(entities: Sequence[Entity], features: Mapping[str, Floats]) -> Flo
             features[entity.feature(name)]
             for name in (
                 SUSPECT,
-                "known frauds {here} in about a month",
+                MONTHS_FRAUDS,
                 "payments {here} in about a day",
             )
         )
