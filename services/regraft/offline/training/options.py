@@ -12,6 +12,7 @@ from regraft.learning.one_scan import ScanRule, Stopping
 from regraft.model.benefit import BenefitMatrix
 from regraft.model.money import Money
 from regraft.offline.tables import Roles, Source
+from regraft.settings import Delay
 
 BaseChoice = Literal["auto", "none", "one-scan", "boosted"]
 
@@ -33,8 +34,8 @@ class OutcomeTiming:
         try:
             ends = None
             if chargeback_delay != "never":
-                parts = [parse_duration(each) for each in chargeback_delay.split("..", 1)]
-                ends = parts[0], parts[-1]
+                delay = Delay.parse(chargeback_delay)
+                ends = delay.shortest_ms, delay.longest_ms
             return cls(parse_duration(label_delay), ends)
         except ValueError as error:
             raise RegraftError(str(error)) from error
