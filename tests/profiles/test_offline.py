@@ -69,7 +69,7 @@ def test_training_knows_a_fraud_only_after_its_review_or_its_chargeback(chance, 
 def test_a_saved_model_scores_a_csv_file_in_any_order_alike(model, tmp_path):
     regraft.save(model, tmp_path / "m.regraft")
     LATER.sample(fraction=1, shuffle=True, seed=0).write_csv(tmp_path / "later.csv")
-    score(tmp_path / "later.csv", model=tmp_path / "m.regraft", out=tmp_path / "o.parquet")
+    score(tmp_path / "later.csv", model=f"{tmp_path}/m.regraft", out=tmp_path / "o.parquet")
     found = pl.read_parquet(tmp_path / "o.parquet").sort("id")
     assert found.equals(regraft.decide(model, LATER).sort("id"))
 

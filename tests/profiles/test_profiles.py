@@ -80,7 +80,10 @@ def test_features_are_what_a_plain_sum_over_the_past_gives():
             "uncleared fraud on this card": float(
                 min(frauds, default=np.nan) <= min(cleared, default=np.inf)
             ),
-            "chargebacks per 100 payments on this card": 100 * charged / (1 + month.sum()),
+            "amount over the last payment on this card": amount / past.amounts[-1],
+            "chargebacks per 100 payments on this card in about a month": 100
+            * charged
+            / (1 + month.sum()),
         }
         assert {name: found[name][row] for name in expected} == pytest.approx(
             expected, rel=1e-5, nan_ok=True

@@ -7,6 +7,7 @@ models, so a released name must keep its meaning.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from typing import Literal
 
 import numpy as np
@@ -21,8 +22,9 @@ CARD = "card"
 """The name of the card's entity, whatever its column is called."""
 HOUR_OF_DAY, WEEKDAY = "hour of the day (UTC)", "day of the week (Monday is 1)"
 CALENDAR = (HOUR_OF_DAY, WEEKDAY)
-CHARGEBACK_RATE = paid.MEASURES + known.CHARGEBACKS
 MONTHS_FRAUDS = "known frauds {here} in about a month"
+KNOWN, AMOUNT = paid.MEASURES, -1
+"""The place of the first measure of outcomes, and what stands for the payment's own amount."""
 SUSPECT = "uncleared fraud {here}"
 """1 while the entity's latest payment with a known outcome is a fraud, and otherwise 0."""
 NO_ENTITY, NO_PAYMENT, NO_FRAUD = (
@@ -37,7 +39,7 @@ class Measure:
     """In its texts, `{here}` stands for words such as "on this card", and `{n}` for a quantity."""
 
     place: int
-    """Among the payments' measures, followed by the outcomes'."""
+    """Among the payments' measures, followed by the outcomes' and the quotients."""
     name: str
     words: str
     unit: Literal["count", "ratio", "money", "minute", "day"] = "count"
@@ -132,14 +134,34 @@ def _of_outcomes() -> Iterator[Measure]:
         "day",
         NO_FRAUD,
     )
-    rate = "chargebacks per 100 payments {here}"
-    yield Measure(known.CHARGEBACKS, rate, "{n} " + rate)
+
+
+def _quotients() -> Iterator[tuple[Measure, tuple[int, int, int]]]:
+    """Trees cannot divide. Each comes with the places of its two terms, and a factor."""
+    places = count(KNOWN + known.MEASURES)
+    for what, over, span in (
+        ("chargebacks", known.CHARGEBACKS, MONTH),
+        ("known frauds", known.FRAUDS + MONTH, MONTH),
+        ("known frauds", known.FRAUDS + MONTH - 1, MONTH - 1),
+    ):
+        name = f"{what} per 100 payments {{here}} in about {SPANS[span]}"
+        yield Measure(next(places), name, "{n} " + name), (KNOWN + over, paid.COUNT + span, 100)
+    for what, under, missing in (
+        ("payment", paid.LAST_AMOUNT, NO_PAYMENT),
+        ("known fraud", KNOWN + known.FRAUD_AMOUNT, NO_FRAUD),
+    ):
+        name, words = (
+            f"{start} the last {what} {{here}}" for start in ("amount over", "{n} times")
+        )
+        yield Measure(next(places), name, words, "ratio", missing), (AMOUNT, under, 1)
 
 
 MEASURES = (
     *_of_payments(),
-    *(replace(each, place=paid.MEASURES + each.place) for each in _of_outcomes()),
+    *(replace(each, place=KNOWN + each.place) for each in _of_outcomes()),
+    *(measure for measure, _ in _quotients()),
 )
+QUOTIENTS = np.array([terms for _, terms in _quotients()])
 
 
 @dataclass(frozen=True)

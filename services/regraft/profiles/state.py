@@ -8,10 +8,10 @@ import numpy as np
 
 from regraft.arrays import Floats, Ints, Records, Singles, compiled
 from regraft.durations import DAY
-from regraft.profiles.decay import MONTH, NEVER
-from regraft.profiles.measures import CHARGEBACK_RATE, Entity, calendar
+from regraft.profiles.decay import NEVER
+from regraft.profiles.measures import AMOUNT, QUOTIENTS, Entity, calendar
 from regraft.profiles.outcomes import NO_OUTCOMES, OutcomeTable
-from regraft.profiles.payments import COUNT, Payments, ProfileTable
+from regraft.profiles.payments import CENT, Payments, ProfileTable
 from regraft.profiles.warm import Warm
 
 LIMIT = 20_000_000
@@ -81,7 +81,8 @@ class Profiles:
             if self._undo is not None:
                 self._undo.append((name, before))
             due = outcomes.get(name, NO_OUTCOMES) if outcomes else NO_OUTCOMES
-            measures = _joined(paid.T, self._outcomes[name].recall(keys, times_ms, due).T)
+            known = self._outcomes[name].recall(keys, times_ms, due)
+            measures = _joined(paid.T, known.T, amounts, QUOTIENTS)
             observed.columns.update({f: measures[place] for f, place in entity.places.items()})
         return observed
 
@@ -115,10 +116,10 @@ def _plausible(times_ms: Ints, now_ms: int, latest_ms: int) -> tuple[Ints, int]:
 
 
 @compiled
-def _joined(paid: Singles, known: Singles) -> Floats:
+def _joined(paid: Singles, known: Singles, amounts: Floats, quotients: Ints) -> Floats:
     """(measures, payments), from the two tables' (payments, measures)."""
     rows, first = paid.shape
-    measures = np.empty((first + known.shape[1], rows))
+    measures = np.empty((first + known.shape[1] + len(quotients), rows))
     for start in range(0, rows, 256):  # A block that stays in the cache.
         end = min(start + 256, rows)
         for place in range(first):
@@ -127,7 +128,12 @@ def _joined(paid: Singles, known: Singles) -> Floats:
         for place in range(known.shape[1]):
             for at in range(start, end):
                 measures[first + place, at] = known[at, place]
-    for at in range(rows):
-        rate = 100 * measures[CHARGEBACK_RATE, at] / measures[COUNT + MONTH, at]
-        measures[CHARGEBACK_RATE, at] = np.float32(rate)
+    for place, (over, under, factor) in enumerate(quotients):
+        for at in range(rows):
+            above, below = (
+                amounts[at] if over == AMOUNT else measures[over, at],
+                measures[under, at],
+            )
+            quotient = factor * above / (CENT if below < CENT else below)  # NaN stays NaN.
+            measures[first + known.shape[1] + place, at] = np.float32(quotient)
     return measures

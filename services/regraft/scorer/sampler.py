@@ -15,6 +15,8 @@ from regraft.settings import Budget
 HORIZON = 300
 """The audit spends what it has over about this many transactions."""
 WATCHED_WEIGHT = 2.0
+LEAST_DOUBT = 0.05
+"""A base that reads no profiles, such as an imported one, is sure of what it cannot know."""
 SUSPECTS = -4
 """The stratum of the next payments of entities with an uncleared fraud. No plan gives it."""
 SUSPECTS_SHARE, SUSPECTS_SAVED = 0.3, 16
@@ -63,7 +65,7 @@ class Sampler:
         chances = self._audit(scene, elapsed_ms * portion)
         leads = np.full(len(chances), AUDIT)
         if scene.suspicion is not None:
-            extra = self._follow_up(scene.suspicion * scene.eligible, chances)
+            extra = self._follow_up(scene.suspicion, scene, chances)
             leads[extra > chances] = SUSPECTS
             chances += extra
         for index, lead in enumerate(self._plan.leads):
@@ -96,8 +98,10 @@ class Sampler:
         self._tokens -= chances.sum()
         return chances
 
-    def _follow_up(self, weights: Floats, chances: Floats) -> Floats:
-        """What to add to the chances."""
+    def _follow_up(self, suspicion: Floats, scene: Scene, chances: Floats) -> Floats:
+        """What to add to the chances. Payments that the model is unsure of come first."""
+        p = scene.decisions.probability
+        weights = suspicion * scene.eligible * np.maximum(4 * p * (1 - p), LEAST_DOUBT)
         extra: Floats = np.minimum(
             weights * (self._for_suspects / (weights.sum() + 1)), 1 - chances
         )
