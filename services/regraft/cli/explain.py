@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from regraft.cli.config_option import Config
-from regraft.cli.model_option import open_model
+from regraft.cli.model_option import noting_cold_profiles, open_model
 from regraft.cli.money_options import AS_TRAINED, MoneyArguments
 from regraft.cli.printing import Json, print_json, print_lines
 from regraft.errors import RegraftError
@@ -47,7 +47,8 @@ def explain(
         return
     if model is None:
         raise RegraftError("a file needs --model: a model file, or a published version's number")
-    explanation = explain_row(open_model(model, config), file, row, id, id_column, amounts.money)
+    opened = noting_cold_profiles(open_model(model, config))
+    explanation = explain_row(opened, file, row, id, id_column, amounts.money)
     if as_json:
         print_json(explanation)
     else:

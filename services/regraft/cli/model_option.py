@@ -1,5 +1,6 @@
 """A model that a command is given, as a file or as a version's number."""
 
+import sys
 from pathlib import Path
 
 from regraft.model import storage
@@ -21,3 +22,14 @@ def open_model(name: str | None, config: Path | None) -> Model:
     from regraft.streaming.versions import find_version
 
     return find_version(Cluster(load_settings(config)), int(name) if name else None).model
+
+
+def noting_cold_profiles(model: Model) -> Model:
+    """For a model that is about to decide a file, or to become one."""
+    if model.entities and not (model.warm and model.warm.payments):
+        print(
+            "A published version has no profiles: they stay with its deployment. On a file they "
+            "start from nothing, so let the file begin a month before the payments that matter.",
+            file=sys.stderr,
+        )
+    return model

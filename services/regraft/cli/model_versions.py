@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter, validators
 
 from regraft.cli.config_option import Config
-from regraft.cli.model_option import open_model
+from regraft.cli.model_option import noting_cold_profiles, open_model
 from regraft.cli.printing import Json, print_json, print_lines, printable
 from regraft.console.masking import Mask
 from regraft.durations import utc
@@ -86,7 +86,7 @@ def export(version: int | None = None, *, out: Path | None = None, config: Confi
     """
     found = find_version(Cluster(load_settings(config)), version)
     check_destination(out := out or Path(f"version-{found.version}.regraft"))
-    storage.save(found.model, out)
+    storage.save(noting_cold_profiles(found.model), out)
     print(f"Wrote version {found.version} to {out}.")
 
 

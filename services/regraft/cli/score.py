@@ -7,7 +7,7 @@ from cyclopts import Parameter
 from rich.console import Console
 
 from regraft.cli.config_option import Config
-from regraft.cli.model_option import model_file, open_model
+from regraft.cli.model_option import model_file, noting_cold_profiles, open_model
 from regraft.cli.money_options import AS_TRAINED, MoneyArguments
 from regraft.cli.printing import Json, print_json, print_lines
 from regraft.offline import scoring
@@ -42,8 +42,9 @@ def score(
         Go on although the model knows none of a column's categories.
     """
     check_writable(out, file, model_file(model))
+    opened = noting_cold_profiles(open_model(model, config))
     with Console(stderr=True).status("Deciding"):
-        scores = scoring.score(open_model(model, config), file, id, allow_unseen, amounts.money)
+        scores = scoring.score(opened, file, id, allow_unseen, amounts.money)
         write_table(decisions := scores.decisions, out)
     rows, flagged = decisions.height, int(decisions["flagged"].sum())
     repeated = repeats(decisions["id"])
