@@ -355,6 +355,13 @@ def _strain() -> list[Panel]:
             "bytes",
             span=6,
         ),
+        graph(
+            "Decision log",
+            "How far the log is behind the decisions. A few seconds is usual.",
+            {"behind": "time() - max(regraft_log_complete_until_timestamp_seconds > 0)"},
+            "s",
+            span=24,
+        ),
     ]
 
 

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 from regraft.cli.app import build_app
+from regraft.cli.model_option import noting_cold_profiles
 from regraft.decision_log import Gap, StoredLog
 from regraft.decision_log.manifest import Progress
 from regraft.decision_log.rows import to_rows
@@ -17,8 +18,10 @@ from regraft.durations import HOUR, wall_ms
 from regraft.errors import RegraftError
 from regraft.messages import Decision
 from regraft.model import storage
+from regraft.model.columns import Texts
 from regraft.model.model import Graft
 from regraft.model.rules import Condition, Rule
+from regraft.profiles import Entity
 from regraft.settings import Settings
 from tests.support.blocks import block
 from tests.support.kafka import deployment, fresh_settings, running, wait_for, write_settings
@@ -150,6 +153,24 @@ def test_a_version_serves_as_its_exported_file_does(run):
     assert "version 3 to live.regraft" in run("model export --out live.regraft")
     with pytest.raises(RegraftError, match="there is no version 9"):
         run("model export 9")
+
+
+def test_a_cards_decisions_are_in_event_time_however_wild(command):
+    key = Settings().profile_key
+    cards = {"card": key.hashes(Texts.of([CARD] * 2))}
+    sent = block(["wild", "usual"], times_ms=[2**62, 0], entities=cards)
+    LogWriter(Settings()).append(
+        to_rows([replace(sent, key_fingerprint=key.fingerprint)]), Progress()
+    )
+    _, usual, wild, *_ = command("lookup", CARD).splitlines()
+    assert (usual[:10], wild[:12]) == ("1970-01-01", "out of range")
+
+
+def test_a_version_with_profiles_is_said_to_have_none_on_a_file(capsys):
+    noting_cold_profiles(small_model())
+    assert not capsys.readouterr().err
+    noting_cold_profiles(replace(small_model(), entities=(Entity("card", "card"),)))
+    assert "start from nothing" in capsys.readouterr().err
 
 
 def test_an_id_that_is_not_found_comes_with_every_likely_reason(command):

@@ -20,9 +20,9 @@ from regraft.privacy import masked
 from regraft.profiles import CARD
 from regraft.settings import load_settings
 
-_LINE = "{decided:20}  {verdict:7}  {chance:>7}  {amount:>12}  {version:>7}  {id}"
+_LINE = "{time:20}  {verdict:7}  {chance:>7}  {amount:>12}  {version:>7}  {id}"
 _TITLES = {
-    name: name.capitalize() for name in ("decided", "verdict", "chance", "amount", "version", "id")
+    name: name.capitalize() for name in ("time", "verdict", "chance", "amount", "version", "id")
 }
 
 
@@ -68,13 +68,20 @@ def shown(decision: Logged, mask: Mask) -> dict[str, Any]:
 
 def _cells(decision: dict[str, Any]) -> dict[str, object]:
     return {
-        "decided": utc(decision["decided_at_ms"]),
+        "time": _time(decision["time_ms"]),
         "verdict": "flagged" if decision["flagged"] else "passed",
         "chance": percent(decision["probability"]),
         "amount": MASK if decision["amount"] is None else f"{decision['amount']:,.2f}",
         "version": decision["model_version"],
         "id": MASK if decision["id"] is None else decision["id"],
     }
+
+
+def _time(time_ms: int | None) -> str:
+    try:
+        return MASK if time_ms is None else utc(time_ms)
+    except (ValueError, OverflowError, OSError):
+        return "out of range"
 
 
 def _read_value(entity: str) -> str:

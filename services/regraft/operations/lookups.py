@@ -48,7 +48,7 @@ class Explained:
 @dataclass(frozen=True)
 class History:
     decisions: list[Logged]
-    """The latest, oldest first."""
+    """The latest by event time, oldest first."""
     total: int
     caveats: list[str]
     """Why there may be more than the log shows."""
@@ -104,7 +104,11 @@ def history_of(settings: Settings, entity: str, value: str, last: int) -> Histor
     caveats = [] if rows.height else [_span(extent, settings)]
     if len(keys) > 1:
         caveats.append("Some decisions were made under another secret, and only it finds those.")
-    return History(Logged.all_of(rows.tail(last)), rows.height, caveats + _caveats(extent))
+    return History(
+        Logged.all_of(rows.sort("time_ms", maintain_order=True).tail(last)),
+        rows.height,
+        caveats + _caveats(extent),
+    )
 
 
 def _span(extent: Extent, settings: Settings) -> str:
