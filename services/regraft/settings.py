@@ -299,6 +299,9 @@ OBJECT_STORES = ("s3", "gs", "az", "abfss")
 
 
 class DecisionLogSettings(Section):
+    enabled: bool = True
+    """False has scorers log nothing, so that no later decision can be explained, looked up or
+    joined to a chargeback."""
     location: str | None = None
     """A folder, or an address such as `s3://bucket/decisions`. By default `regraft-decisions` in
     the working folder, with `kafka.prefix` in place of `regraft`."""
@@ -341,6 +344,8 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _the_log_outlasts_chargebacks(self) -> Self:
+        if self.chargebacks.complete_since and not self.decision_log.enabled:
+            raise ValueError("chargebacks.complete_since needs decision_log.enabled")
         if (delay := self.chargebacks.delay) and self.decision_log.retention < (
             needed_ms := delay.longest_ms + self.chargebacks.sent_every + WEEK
         ):

@@ -69,6 +69,15 @@ def test_scoring_goes_on_without_it_and_it_then_logs_each_decision_as_made(setti
     assert again.probability.tolist() == rows["probability"].to_list()
 
 
+def test_with_the_log_turned_off_a_scorer_hands_over_nothing(settings, cluster):
+    off = settings.decision_log.model_copy(update={"enabled": False})
+    publish(cluster)
+    with running(settings.model_copy(update={"decision_log": off}), "scorer"):
+        feed(cluster, payments(10))
+        collect(cluster, Decision, 10)
+    assert recorded(settings) == []
+
+
 def test_it_waits_for_an_open_kafka_transaction_and_logs_no_aborted_one(
     settings, cluster, monkeypatch
 ):

@@ -65,7 +65,7 @@ def explain_logged(
         opening = f"the decision log in {log.location} has no decision on {masked(id)!r}."
         closing = "A message that could not be scored has none: `regraft dead-letters list`."
         raise RegraftError(
-            "\n".join([opening, _span(extent, settings), *_caveats(extent), closing])
+            "\n".join([opening, _span(extent, settings), *_caveats(extent, settings), closing])
         )
     if not 0 <= (row := rows.height - 1 if row is None else row) < rows.height:
         raise RegraftError(
@@ -107,7 +107,7 @@ def history_of(settings: Settings, entity: str, value: str, last: int) -> Histor
     return History(
         Logged.all_of(rows.sort("time_ms", maintain_order=True).tail(last)),
         rows.height,
-        caveats + _caveats(extent),
+        caveats + _caveats(extent, settings),
     )
 
 
@@ -121,8 +121,10 @@ def _span(extent: Extent, settings: Settings) -> str:
     )
 
 
-def _caveats(extent: Extent) -> list[str]:
+def _caveats(extent: Extent, settings: Settings) -> list[str]:
     caveats, until_ms, now_ms = [], extent.complete_until_ms, wall_ms()
+    if not settings.decision_log.enabled:
+        caveats.append("decision_log.enabled is false, so scorers add nothing to the log.")
     if until_ms is None or now_ms - until_ms > USUAL_DELAY_MS:
         behind = f"is {format_age(until_ms, now_ms)} behind" if until_ms else "has yet to catch up"
         caveats.append(f"The log {behind}: `regraft status` says if the recorder is running.")

@@ -11,16 +11,15 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from regraft import metrics
 from regraft.arrays import Codes, Floats, Ints
-from regraft.decision_log import Block
 from regraft.durations import wall_ms
 from regraft.messages import DeadLetter, Decision, LabelRequest, Traffic
 from regraft.model.features import decode
 from regraft.model.model import Model
 from regraft.scorer.core import Scored, Scorer
-from regraft.scorer.record import block_of
-from regraft.streaming.addressing import ANY_PARTITION, Addresser, Outgoing
+from regraft.scorer.record import BlockRecords
+from regraft.streaming.addressing import Addresser, Outgoing
 from regraft.streaming.cluster import TOPIC_OF, Cluster, Place
-from regraft.streaming.formats.blocks import compile_encoder, encode_block
+from regraft.streaming.formats.blocks import compile_encoder
 from regraft.streaming.formats.codec import dead_letter
 from regraft.streaming.formats.registry import SchemaUnavailable
 from regraft.streaming.formats.transactions import Decoded, TransactionDecoder
@@ -73,8 +72,7 @@ class OutcomeWriter:
         self._addresser = Addresser(cluster, (Decision, DeadLetter, Traffic, LabelRequest))
         self._source = cluster.settings.input.topic
         self._decisions, self._dead_letters = cluster.topic(Decision), cluster.topic(DeadLetter)
-        self._blocks = cluster.topic("decision-blocks")
-        self._key = cluster.settings.profile_key.fingerprint
+        self._blocks = BlockRecords(cluster)
         self._warned_at: dict[str, float] = {}
 
     @property
@@ -155,20 +153,15 @@ class OutcomeWriter:
         for left in outbox.put_many(self._decisions, list(map(Message.key, records)), values):
             if not _fits(left, outbox):
                 outbox.put(left._replace(key=None))
-        self._record(
-            block_of(batch, scored, self._model, now_ms, decoded.offsets[kept], self._key), outbox
-        )
+        for block in self._blocks.of(batch, scored, self._model, now_ms, decoded.offsets[kept]):
+            if not _fits(block, outbox):
+                what = "logging a decision that is too large for Kafka"
+                report_skip(self._incidents, "decision-blocks", what)
         for message in scored.messages:
             if not _fits(self._addresser.record(message), outbox):
                 what = f"a {type(message).__name__} that is too large for Kafka"
                 report_skip(self._incidents, TOPIC_OF[type(message)], what)
         return scored
-
-    def _record(self, block: Block, outbox: Outbox) -> None:
-        for value in encode_block(block):
-            if not _fits(Outgoing(self._blocks, None, value, ANY_PARTITION), outbox):
-                what = "logging a decision that is too large for Kafka"
-                report_skip(self._incidents, "decision-blocks", what)
 
     def _write_dead_letter(self, record: Message, reason: str, outbox: Outbox) -> None:
         self._warn("input goes to dead letters (`regraft dead-letters list`): %s", reason)

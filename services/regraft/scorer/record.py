@@ -1,5 +1,7 @@
 """The scorer's last step: what it decided, and on what features, as a block for the log."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from regraft.arrays import Ints
@@ -8,6 +10,9 @@ from regraft.model.batch import Batch
 from regraft.model.columns import Categories
 from regraft.model.model import Model
 from regraft.scorer.core import Scored
+from regraft.streaming.addressing import ANY_PARTITION, Outgoing
+from regraft.streaming.cluster import Cluster
+from regraft.streaming.formats.blocks import encode_block
 
 
 def block_of(
@@ -42,3 +47,22 @@ def block_of(
         entities=scored.entities,
         key_fingerprint=key_fingerprint,
     )
+
+
+class BlockRecords:
+    """The Kafka records that carry a batch to the recorder. Any partition will do for them."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._topic, self._enabled = (
+            cluster.topic("decision-blocks"),
+            cluster.settings.decision_log.enabled,
+        )
+        self._key_fingerprint = cluster.settings.profile_key.fingerprint
+
+    def of(
+        self, batch: Batch, scored: Scored, model: Model, now_ms: int, offsets: Ints
+    ) -> Iterator[Outgoing]:
+        if self._enabled:
+            block = block_of(batch, scored, model, now_ms, offsets, self._key_fingerprint)
+            for value in encode_block(block):
+                yield Outgoing(self._topic, None, value, ANY_PARTITION)
