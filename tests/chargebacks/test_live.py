@@ -7,6 +7,8 @@ import httpx2
 import polars as pl
 import pytest
 
+from regraft.chargebacks import maturity
+from regraft.chargebacks.parameters import FeedParameters
 from regraft.cli.app import build_app
 from regraft.console.service import Console
 from regraft.core import load_state
@@ -37,6 +39,7 @@ ROWS = 12_000
 @pytest.fixture
 def settings(brokers, monkeypatch):
     monkeypatch.setattr(recording, "APPEND_EVERY_S", 0.2)
+    monkeypatch.setattr(maturity, "FEED", FeedParameters(settling_ms=0))
     since = datetime.fromtimestamp((wall_ms() - 13 * DAY) / 1000, UTC).date()
     chargebacks = {"delay": "3d", "complete_since": since}
     return fresh_settings(brokers, chargebacks=chargebacks, monitor={"window": "1d"})

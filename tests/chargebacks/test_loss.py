@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from regraft.chargebacks.ledger import ENTRY
-from regraft.chargebacks.loss import Development, matured_loss, restated
+from regraft.chargebacks.loss import Development, restated
 from regraft.durations import DAY, WEEK
 from regraft.estimation.loss import Stratum
-from regraft.messages import Estimate, WindowChargebacks
+from regraft.messages import WindowChargebacks
 from tests.support.console import window
 
 
@@ -62,10 +62,3 @@ def test_the_estimate_is_never_below_what_has_come_back():
     after = restated(window(0, loss=100), WindowChargebacks(0, window(0).end_ms, 0, 3, 400.0))
     assert after.missed_fraud.low == 400
     assert after.loss.value == 450
-
-
-def test_a_window_whose_decisions_are_not_all_logged_has_no_matured_loss():
-    report, sure = window(0), Estimate(0, 0, 1)
-    back = WindowChargebacks(0, report.end_ms, 700, 0, 0.0, 0.99, sure, matured_loss=35.0)
-    assert matured_loss(report, back) is None
-    assert restated(report, back).missed_fraud == report.missed_fraud

@@ -11,6 +11,7 @@ from regraft.messages import Chargeback, MaturedRows
 from regraft.settings import Settings
 from regraft.situation import Situation
 from tests.support.chargebacks import REVIEW_COST, SINCE, START_MS, Shop, ids_where
+from tests.support.console import window
 from tests.support.loop import label
 
 COMPLETE = {"delay": "3d", "complete_since": SINCE, "sent_every": DAY}
@@ -26,6 +27,7 @@ def run(shop, days, silent=(), late=0, **options):
         due[day + wait] += [Chargeback(key, dated_ms) for key in ids_where(made, missed)]
         unsent += due[day] * (day in silent)
         shop.step(*due[day] * (day not in silent))
+    shop.wait()
     return unsent
 
 
@@ -55,6 +57,26 @@ def test_a_matured_window_has_its_true_loss_and_a_later_reversal_restates_it():
     assert shop.windows[1].matured_loss == pytest.approx(truth - amounts[fraud & ~flagged][0])
 
 
+def test_a_window_whose_decisions_are_not_all_logged_has_no_matured_loss():
+    shop = Shop(**COMPLETE)
+    shop.step(window(START_MS + DAY, end_ms=START_MS + 2 * DAY, transactions=1300))
+    run(shop, 10)
+    assert matured(shop)[:2] == [0, 2]
+    assert (shop.windows[1].returned, shop.windows[1].projected) == (0, None)
+
+
+def test_the_first_part_of_a_delivery_is_not_taken_for_all_of_it():
+    shop = Shop(**COMPLETE)
+    unsent = run(shop, 10, silent=range(10))
+    shop.send(*[each for place, each in enumerate(unsent) if place % 4])
+    shop.step()
+    shop.send(*unsent[::4])
+    shop.wait()
+    rows = shop.all(MaturedRows)
+    days = shop.days[: (rows[-1].period.end_ms - START_MS) // DAY]
+    assert sum(sum(each.frauds) for each in rows) == sum(fraud.sum() for _, fraud in days)
+
+
 def test_a_feed_that_stops_is_noticed_and_what_it_missed_matures_only_once_it_is_sent():
     shop = Shop(**COMPLETE)
     unsent = run(shop, 24, silent=range(15, 24))
@@ -62,7 +84,7 @@ def test_a_feed_that_stops_is_noticed_and_what_it_missed_matures_only_once_it_is
     assert max(matured(shop)) < 12
     assert max(each.period.end_ms for each in shop.all(MaturedRows)) <= START_MS + 12 * DAY
     shop.send(*unsent)
-    shop.step(), shop.step()
+    shop.wait()
     assert "ChargebacksStopped" not in concerns(shop)
     assert max(matured(shop)) >= 17
 

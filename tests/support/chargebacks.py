@@ -66,6 +66,11 @@ class Shop:
         self.step(*(replace(each, import_id=name, import_size=len(rows)) for each in rows))
         return self.report.receipts[-1]
 
+    def wait(self):
+        """Until all that can mature has done so."""
+        for _ in range(25):
+            self.step()
+
     def restart(self):
         snapshot, self.core = self.core.snapshot(), Chargebacks(self.settings, self.log)
         self.core.restore(snapshot)

@@ -1,20 +1,21 @@
 """The core: chargebacks and reviews go in; labels, matured rows and reports come out."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import polars as pl
 
 from regraft.chargebacks.concentrations import search
 from regraft.chargebacks.decisions import transactions_of
+from regraft.chargebacks.feed import Trust
 from regraft.chargebacks.inbox import Claims, Delivery, Inbox
 from regraft.chargebacks.joining import Joined, join
 from regraft.chargebacks.ledger import Ledger
-from regraft.chargebacks.loss import FEWEST_DELAYS, Development
-from regraft.chargebacks.maturity import Maturity, Sources, WindowSums, period_ms
+from regraft.chargebacks.loss import FEWEST_DELAYS
+from regraft.chargebacks.maturity import Maturity, Sources, period_ms
 from regraft.chargebacks.parameters import JOIN, SEARCH
+from regraft.chargebacks.windows import Windows
 from regraft.core import Job, Rebuilt, load_state, save_state
 from regraft.decision_log import DecisionLog
 from regraft.durations import DAY, MINUTE, WEEK
@@ -27,7 +28,7 @@ from regraft.messages import (
     Message,
     ModelVersion,
     Span,
-    WindowChargebacks,
+    WindowReport,
 )
 from regraft.messages.labels import CHARGEBACKS
 from regraft.model.benefit import BenefitMatrix
@@ -55,9 +56,7 @@ class State:
     searched_at_ms: int | None = None
     concentrations: list[Concentration] = field(default_factory=list)
     receipts: list[ImportReceipt] = field(default_factory=list)
-    windows: dict[int, WindowChargebacks] = field(default_factory=dict)
-    """As last written, by start."""
-    window_ms: int = 0
+    windows: Windows = field(default_factory=Windows)
     reported_at_ms: int | None = None
 
 
@@ -66,7 +65,7 @@ class Chargebacks:
 
     def __init__(self, settings: Settings, log: DecisionLog) -> None:
         self._settings, self._log = settings, log
-        self._state = State(window_ms=settings.monitor.window)
+        self._state = State(windows=Windows(settings.monitor.window))
         self._changed = True
 
     def snapshot(self) -> dict[str, bytes]:
@@ -74,18 +73,21 @@ class Chargebacks:
 
     def restore(self, snapshot: Mapping[str, bytes]) -> None:
         state = self._state = load_state(State, snapshot)
-        if state.window_ms != self._settings.monitor.window:
-            state.window_ms = self._settings.monitor.window
-            state.windows, state.maturity.windows = {}, {}
+        if state.windows.length_ms != (length_ms := self._settings.monitor.window):
+            state.windows, state.maturity.windows = Windows(length_ms), {}
+        if not self._settings.chargebacks.complete_since:
+            state.maturity.trust, state.maturity.shortfall = Trust(), None
 
     def restate(self) -> list[Message]:
-        return [*self._state.windows.values()]
+        return [*self._state.windows.written.values()]
 
     def step(self, inputs: Sequence[Message | Rebuilt], now_ms: int) -> list[Message | Job]:
         state = self._state
         for each in inputs:
             if isinstance(each, ModelVersion) and each.status == "live":
                 state.kinds, state.benefit = each.model.kinds, each.model.benefit
+            elif isinstance(each, WindowReport):
+                state.windows.decided[each.start_ms] = each.transactions
         if answers := [each for each in inputs if isinstance(each, Label) and each.requested]:
             state.ledger.add_answers(answers)
         state.inbox.add((each for each in inputs if isinstance(each, Chargeback)), now_ms)
@@ -94,10 +96,12 @@ class Chargebacks:
             self._keep_time(now_ms)
             outputs += self._join(now_ms)
         due = state.reported_at_ms is None or abs(now_ms - state.reported_at_ms) >= REPORT_EVERY_MS
-        if changed := self._changed:
+        if changed := self._changed or self._may_mature(now_ms):
             self._changed = False
-            outputs += self._mature()
-            outputs += self._restate_windows()
+            outputs += self._mature(now_ms)
+            outputs += state.windows.restate(
+                state.ledger.missed, state.maturity, self._settings.monitor, self._oldest_ms
+            )
         if changed or due:
             state.reported_at_ms = now_ms
             outputs.append(self._report(now_ms))
@@ -108,6 +112,10 @@ class Chargebacks:
         """The start of the oldest window that is remembered."""
         kept_ms = self._settings.decision_log.retention
         return self._settings.monitor.window_start((self._state.time_ms or 0) - kept_ms)
+
+    def _may_mature(self, now_ms: int) -> bool:
+        state, declared = self._state, self._settings.chargebacks.complete_since
+        return bool(declared and not state.inbox.imports and state.maturity.settled(now_ms))
 
     def _keep_time(self, now_ms: int) -> None:
         """Event time comes from the log, so that nothing matures while the log is behind."""
@@ -121,9 +129,6 @@ class Chargebacks:
         if time_ms is not None and time_ms // length_ms > period:
             state.time_ms, self._changed = time_ms, True
             state.ledger.forget(self._oldest_ms, now_ms - self._settings.decision_log.retention)
-            for windows in (state.windows, state.maturity.windows):
-                for start_ms in [at for at in windows if at < self._oldest_ms]:
-                    del windows[start_ms]
 
     def _join(self, now_ms: int) -> Iterator[Label]:
         state = self._state
@@ -184,61 +189,21 @@ class Chargebacks:
             concentrations=[each.shown for each in found],
         )
 
-    def _mature(self) -> Iterator[Message]:
+    def _mature(self, now_ms: int) -> Iterator[Message]:
         state, settings = self._state, self._settings.chargebacks
         if not settings.complete_since or state.time_ms is None:
             return
         sources = Sources(self._log, state.ledger, state.kinds, state.benefit, self._settings)
         state.maturity.begin(settings, self._oldest_ms)
         state.maturity.count(state.time_ms, sources)
-        if not state.inbox.is_empty:  # Part of a delivery would look like all of it.
-            self._changed = True
-            return
-        state.maturity.judge(state.ledger, settings)
-        due = state.maturity.due()
-        self._changed |= len(due) > PERIODS_A_STEP
-        for period in due[:PERIODS_A_STEP]:
-            yield from state.maturity.mature(period, sources)
-
-    def _restate_windows(self) -> Iterator[WindowChargebacks]:
-        state, maturity, missed = self._state, self._state.maturity, self._state.ledger.missed
-        missed = missed[np.argsort(missed["time_ms"], kind="stable")]
-        development = Development(missed[maturity.matured_among(missed["time_ms"])])
-        origin_ms, length_ms = self._settings.monitor.window_origin_ms, state.window_ms
-        charged = np.unique(missed["time_ms"] - (missed["time_ms"] - origin_ms) % length_ms)
-        times_ms, declared = missed["time_ms"].copy(), self._settings.chargebacks.complete_since
-        for start_ms in sorted({*charged.tolist(), *maturity.windows, *state.windows}):
-            if start_ms < self._oldest_ms:
-                continue
-            end_ms, sums = start_ms + length_ms, maturity.windows.get(start_ms, WindowSums())
-            own = missed[slice(*times_ms.searchsorted([start_ms, end_ms]))]
-            age_ms, stake = maturity.age_ms(start_ms, end_ms), float(own["stake"].sum())
-            returned, projected = 0.0, None
-            if declared and age_ms is not None:
-                returned = development.returned_of(age_ms, length_ms)
-                projected = development.project(own, age_ms)
-            # A window stays matured when its periods are forgotten.
-            was = state.windows.get(start_ms)
-            is_fact = maturity.has_matured(start_ms, end_ms) and not math.isnan(sums.other_loss)
-            is_fact |= was is not None and was.matured_loss is not None
-            window = WindowChargebacks(
-                start_ms=start_ms,
-                end_ms=end_ms,
-                transactions=sums.matured if is_fact else sums.logged,
-                chargebacks=len(own),
-                charged_back=stake,
-                returned=returned,
-                projected=projected,
-                matured_loss=sums.other_loss + stake if is_fact else None,
-            )
-            # Each chargeback moves the development a little: no news for a matured window.
-            if window != was and not (was and is_fact and was.matured_loss == window.matured_loss):
-                state.windows[start_ms] = window
-                yield window
+        state.maturity.judge(state.ledger, settings, now_ms)
+        if self._may_mature(now_ms):
+            for period in state.maturity.settled(now_ms)[:PERIODS_A_STEP]:
+                yield from state.maturity.mature(period, sources)
 
     def _report(self, now_ms: int) -> ChargebackReport:
         state, settings, maturity = self._state, self._settings.chargebacks, self._state.maturity
-        entries, declared = state.ledger.entries, settings.complete_since is not None
+        entries = state.ledger.entries
         state.concentrations = [c for c in state.concentrations if now_ms - c.found_at_ms < WEEK]
         matured = entries[maturity.matured_among(entries["time_ms"])]
         longest_ms = settings.delay.longest_ms if settings.delay else math.inf
@@ -250,11 +215,11 @@ class Chargebacks:
             waiting=len(state.inbox.waiting),
             given_up=state.inbox.given_up,
             latest_ms=int(entries["dated_ms"].max()) if len(entries) else None,
-            declared_complete=declared,
+            declared_complete=settings.complete_since is not None,
             late_share=float(late.sum() / max(len(late), FEWEST_DELAYS)),
-            shortfall=maturity.shortfall if declared else None,
-            gaps=gaps if declared else [],
-            matured=_latest_fact(state.windows.values()),
+            shortfall=maturity.shortfall,
+            gaps=gaps,
+            matured=state.windows.latest_matured,
             concentrations=list(state.concentrations),
             receipts=list(state.receipts),
         )
@@ -265,8 +230,3 @@ def _labels(joined: Joined, kinds: Mapping[str, Kind], now_ms: int) -> Iterator[
     transactions, reversals = transactions_of(joined.rows, kinds), joined.entries["reversed"]
     for key, transaction, back in zip(joined.rows["id"], transactions, reversals, strict=True):
         yield Label(key, "genuine" if back else "fraud", CHARGEBACKS, now_ms, transaction, False)
-
-
-def _latest_fact(windows: Iterable[WindowChargebacks]) -> WindowChargebacks | None:
-    facts = (each for each in windows if each.matured_loss is not None)
-    return max(facts, key=lambda each: each.start_ms, default=None)

@@ -51,11 +51,6 @@ class Inbox:
     taken_at_ms: int = 0
     retried_at_ms: int = 0
 
-    @property
-    def is_empty(self) -> bool:
-        """Whether all that has come has been looked for."""
-        return not (self.imports or self.loose)
-
     def add(self, chargebacks: Iterable[Chargeback], now_ms: int) -> None:
         for each in chargebacks:
             claims, key = self.loose, each.transaction_id

@@ -12,8 +12,6 @@ from regraft.messages import Estimate, WindowChargebacks, WindowReport
 TAILS = (0.025, 0.975)
 FEWEST_DELAYS = 20
 """Fewer say too little of how long chargebacks take."""
-LEAST_LOGGED = 0.999
-"""The share of a window's decisions that the log must hold for its chargebacks to speak for it."""
 ROUNDING = 1e-9
 """The same amounts add up differently in another order."""
 _THROUGH = (np.arange(16) + 0.5) / 16
@@ -63,7 +61,7 @@ def restated(window: WindowReport, back: WindowChargebacks | None) -> WindowRepo
     if back is None or (back.start_ms, back.end_ms) != (window.start_ms, window.end_ms):
         return window
     missed, known = window.missed_fraud, back.charged_back
-    if back.returned and is_whole(window, back):
+    if back.returned:
         both, to_come = _combined(missed, back.projected or missed), 1 - back.returned
         value = known + to_come * both.value
         # If it may well be that nothing more comes, no weight on labels may rule that out.
@@ -80,14 +78,9 @@ def restated(window: WindowReport, back: WindowChargebacks | None) -> WindowRepo
     return replace(window, loss=loss, missed_fraud=missed)
 
 
-def is_whole(window: WindowReport, back: WindowChargebacks) -> bool:
-    """Whether the log held the window's decisions. A chargeback of any other is never joined."""
-    return back.transactions >= LEAST_LOGGED * window.transactions
-
-
 def matured_loss(window: WindowReport, back: WindowChargebacks | None) -> float | None:
-    whole = back and back.end_ms == window.end_ms and is_whole(window, back)
-    return back.matured_loss if back and whole else None
+    """None too if `back` is from before a change in the windows' length."""
+    return back.matured_loss if back and back.end_ms == window.end_ms else None
 
 
 def _combined(one: Estimate, other: Estimate) -> Estimate:

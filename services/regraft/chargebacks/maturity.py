@@ -13,7 +13,7 @@ from regraft.arrays import Floats, Ints
 from regraft.chargebacks import sample
 from regraft.chargebacks.feed import Trust, judge, usual_counts
 from regraft.chargebacks.ledger import Ledger, keys_of
-from regraft.chargebacks.parameters import SAMPLE
+from regraft.chargebacks.parameters import FEED, SAMPLE
 from regraft.decision_log import DecisionLog, features_of
 from regraft.durations import DAY, HOUR
 from regraft.messages import MaturedRows, Shortfall, Span
@@ -32,6 +32,8 @@ class Period:
     expected_frauds: float
     """Among those that passed, by the model."""
     matured: bool = False
+    due_at_ms: int | None = None
+    """Since when the feed has seemed to hold all its chargebacks. None once it has matured."""
 
 
 @dataclass
@@ -107,7 +109,7 @@ class Maturity:
             self.periods[period].passed += own
             self.periods[period].expected_frauds += frauds
 
-    def judge(self, ledger: Ledger, settings: ChargebackSettings) -> None:
+    def judge(self, ledger: Ledger, settings: ChargebackSettings, now_ms: int) -> None:
         """The present period counts too, with the chargebacks that it has so far."""
         assert settings.delay is not None
         entries, count = ledger.entries, len(self.periods) + 1
@@ -132,13 +134,16 @@ class Maturity:
             since = self.trust.until
             found, usual = int(counts[since:].sum()), float(expected[since:].sum())
             self.shortfall = Shortfall(self.time_of(since), found, usual)
+        for place, each in enumerate(self.periods):
+            is_due = not each.matured and self.trust.covers(place + self.delays[0], place + end)
+            each.due_at_ms = (each.due_at_ms or now_ms) if is_due else None
 
-    def due(self) -> list[int]:
-        first, end = self.delays
+    def settled(self, now_ms: int) -> list[int]:
+        """The periods that may now mature."""
         return [
             place
             for place, each in enumerate(self.periods)
-            if not each.matured and self.trust.covers(place + first, place + end)
+            if each.due_at_ms is not None and now_ms - each.due_at_ms >= FEED.settling_ms
         ]
 
     def mature(self, place: int, sources: Sources) -> Iterator[MaturedRows]:
@@ -156,7 +161,7 @@ class Maturity:
             known = rows.with_columns(label=labels).drop_nans("label")
             if known.height:
                 yield from _sampled(known, span, Span(start_ms, end_ms), parts, sources)
-        period.matured = True
+        period.matured, period.due_at_ms = True, None
 
     def has_matured(self, start_ms: int, end_ms: int) -> bool:
         own = self._periods_of(start_ms, end_ms)

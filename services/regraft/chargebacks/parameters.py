@@ -32,6 +32,8 @@ class FeedParameters:
     """The share of the usual number that the test looks for. Fraud itself can fall by half."""
     threshold: float = 7.0
     """In nats. A day with none gives at most 1.39, so no run of bank holidays reaches this."""
+    settling_ms: int = 15 * MINUTE
+    """A delivery may come in parts, and its first part must not pass for all of it."""
     periods_to_learn: int = 7
     """A whole week, before the usual number is taken from trusted periods alone."""
 

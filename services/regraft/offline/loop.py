@@ -73,6 +73,7 @@ class Loop:
                 self.scorer.accept(output)
             elif isinstance(output, WindowReport):
                 self.windows[output.start_ms] = output
+                self._for_chargebacks.append(output)
             elif isinstance(output, DriftReport):
                 self.report = output
             elif isinstance(output, SettledLabels):

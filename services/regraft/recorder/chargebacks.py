@@ -16,6 +16,7 @@ from regraft.messages import (
     MaturedRows,
     ModelVersion,
     WindowChargebacks,
+    WindowReport,
 )
 from regraft.streaming.stateful import StatefulPart
 
@@ -45,6 +46,6 @@ def _as_passing() -> Iterator[None]:
 CHARGEBACKS = StatefulPart(
     "chargebacks",
     lambda settings: Chargebacks(settings, _AwaitedLog(settings)),
-    reads=(ModelVersion, Chargeback, Label),
+    reads=(ModelVersion, Chargeback, Label, WindowReport),
     writes=(Label, MaturedRows, WindowChargebacks, ChargebackReport),
 )
