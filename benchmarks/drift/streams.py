@@ -16,8 +16,8 @@ from regraft.model.rules import Condition, Rule
 from regraft.offline import simulator
 from regraft.offline.backtest import Backtest, BacktestOptions, backtest
 from regraft.offline.planting import Attack, holds, plant
-from regraft.offline.tables import Dataset, Roles, load_dataset, read_table, to_columns
-from regraft.offline.training import TrainOptions, train
+from regraft.offline.tables import Dataset, Roles, load_dataset, read_table
+from regraft.offline.training import TrainOptions, train, train_dataset
 from regraft.settings import Budget
 
 ATTACK_PERIODS = ((0.33, 0.5), (0.57, 0.74), (0.81, 0.98))
@@ -39,8 +39,9 @@ class Stream:
     @cached_property
     def dataset(self) -> Dataset:
         amount = None if self.review_cost is None else "amount"
-        visible = self.table.drop("planted", "id", "card", strict=False)
-        return load_dataset(visible, Roles(label="label", amount=amount, time="time"))
+        card = "card" if "card" in self.table else None
+        visible = self.table.drop("planted", "id", strict=False)
+        return load_dataset(visible, Roles(label="label", amount=amount, time="time", card=card))
 
     def backtest(self, model: Model | None = None, on_step=None, **changes) -> Backtest:
         """Regraft's run, with default settings but for `changes`."""
@@ -49,13 +50,14 @@ class Stream:
             self.history,
             Budget(share=self.budget),
             self.delay_ms,
-            self.window_ms,
+            window_ms=self.window_ms,
         )
-        dataset = self.dataset
-        if "card" in self.table:
-            cards = to_columns(self.table, {"card": "category"})
-            dataset, changes["card"] = replace(dataset, columns=dataset.columns | cards), "card"
-        return backtest(dataset, replace(options, **changes), model, on_step)
+        if model is None:
+            # The rivals keep no profiles, so the card only tells one card's frauds apart.
+            history = self.dataset[: self.first_live]
+            history = replace(history, roles=replace(history.roles, card=None))
+            model = train_dataset(history, options.training).model
+        return backtest(self.dataset, replace(options, **changes), model, on_step)
 
     @property
     def first_live(self) -> int:

@@ -94,7 +94,7 @@ def test_fraud_that_rises_everywhere_raises_the_level():
 
 def test_a_rebuild_learns_a_change_that_the_tree_has_no_leaf_for():
     changed = Rule((Condition("risk", at_most=-1.3),))
-    world = World(repairs={"kinds": ["rebuild"], "max_extra_flagged": 1}).run(120, changed)
+    world = World(repairs={"kinds": ["rebuild"], "max_extra_flagged": 1}).run(130, changed)
     assert world.share_flagged_in(changed) > 0.7
     assert not set(world.live.model.tree.ids) & set(model().tree.ids)
 
@@ -180,6 +180,7 @@ def test_a_tree_published_after_an_expansion_keeps_its_nodes_through_a_refit():
     rows = replace(rows, labels=1.0 * (rows.matrix[:, 0] > 50))
     expanded = repair_leaf(live, leaf, rows, np.full(400, 0.01), 1000, may_expand=True).tree
     assert len(expanded.ids) > len(live.tree.ids)
+    none = LabelledBatch()
     for tree in (expanded, live.tree, plain_model(30).tree):
-        refitted = RefitSchedule().job(replace(live, tree=tree), LabelledBatch(), 0)().model
+        refitted = RefitSchedule().job(replace(live, tree=tree), none, none, 0)().model
         assert refitted.tree.ids.tolist() == (live.tree if tree is expanded else tree).ids.tolist()

@@ -9,6 +9,7 @@ from regraft.estimation.boxes import BETWEEN, DOWNWARD, OFF, SLOTS, UPWARD
 from regraft.estimation.grid import TOP, Grid
 from regraft.estimation.labelled import ROW, LabelledBatch
 from regraft.messages import Transaction
+from regraft.model.features import Kind
 from regraft.model.rules import Condition, Rule
 from regraft.profiles import Entity
 from regraft.profiles.decay import MONTH_MS
@@ -16,13 +17,6 @@ from regraft.profiles.measures import MONTHS_FRAUDS
 
 POSTERIOR = 0.5
 """The fraud was real, but chargebacks are weeks old, and it is as likely as not to be over."""
-
-
-def seed_of(example: Transaction, time_ms: int) -> LabelledBatch:
-    """Dated `time_ms`, as the question is whether the fraud goes on now."""
-    rows = np.zeros(1, ROW)
-    rows["label"], rows["time_ms"] = 1, time_ms
-    return LabelledBatch.of(rows, [example])
 
 
 def by_profile(
@@ -39,8 +33,9 @@ def by_profile(
     return Rule((Condition(feature, above=count / 2),)), replace(example, numbers=numbers)
 
 
-def with_edges(grid: Grid, rule: Rule) -> Grid:
-    """Makes sure of edges where the rule has them: recent traffic may come nowhere near."""
+def grid_of(rule: Rule, example: Transaction, kinds: dict[str, Kind], traffic: Floats) -> Grid:
+    """Around the example, with edges where the rule has them: traffic may come nowhere near."""
+    grid = Grid.around(LabelledBatch.of(np.zeros(1, ROW), [example]), kinds, traffic)
     edges, names = grid.edges.copy(), list(grid.kinds)
     for condition in rule.conditions:
         own = edges[names.index(condition.feature)]

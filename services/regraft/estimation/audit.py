@@ -3,6 +3,7 @@
 import numpy as np
 
 from regraft.arrays import Bools, Floats, compiled
+from regraft.estimation.parameters import TINY
 from regraft.estimation.reference import Reference, ordered
 from regraft.messages import SamplingPlan
 from regraft.model.model import Decisions
@@ -36,7 +37,7 @@ class AuditWeights:
         usual = self._terms(reference.matrix, reference.decisions, self._ranges)
         oddness = ODDNESS / (1 + (reference.decisions.probability.mean() / COMMON) ** 2)
         shares = (MONEY, ODDNESS - oddness, oddness)
-        self._scales = [s / (term.mean() + 1e-12) for s, term in zip(shares, usual, strict=True)]
+        self._scales = [s / (term.mean() + TINY) for s, term in zip(shares, usual, strict=True)]
 
     def of(self, matrix: Floats, decisions: Decisions, plan: SamplingPlan) -> Floats:
         """Weights that average about 1 on usual traffic."""

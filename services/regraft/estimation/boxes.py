@@ -9,11 +9,12 @@ import numpy as np
 
 from regraft.arrays import Bools, Bytes, Floats, Ints, compiled
 from regraft.estimation.grid import NO_BIN, TOP
+from regraft.estimation.parameters import TINY
 
 SLOTS = 3
 OFF = -1
 """The feature of a slot that holds no condition."""
-RATES = np.linspace(0.05**0.5, 0.97**0.5, 11) ** 2
+RATES = np.linspace(np.sqrt(0.05), np.sqrt(0.97), 11) ** 2
 """The rates of fraud that a box may have. Labels tell each from the next about equally well."""
 
 UPWARD, DOWNWARD, BETWEEN, SHARE_BELOW = range(4)
@@ -29,7 +30,6 @@ HALF_WIDTH, UNUSUAL = 0.08, 0.15
 """The mean share of traffic between the seed and an edge of a closed range; and the prior weight of
 a narrow range, or of a test for a category or a gap."""
 SHAPES = 3
-TINY = 1e-9
 
 
 def prior_around(seed: Bytes, traffic: Bytes, matched: Bools) -> Floats:
@@ -45,27 +45,23 @@ def prior_around(seed: Bytes, traffic: Bytes, matched: Bools) -> Floats:
             prior[UPWARD, place, 1] = UNUSUAL * fit * (mass[1] < 1 - UNUSUAL)
             continue
         above = below[-1] - below + mass
-        for side, share, holds_seed in (
-            (UPWARD, above, bins <= own),
-            (DOWNWARD, below, bins >= own),
-        ):
+        sides = (UPWARD, above, bins <= own), (DOWNWARD, below, bins >= own)
+        for side, share, holds_seed in sides:
             share = np.maximum(share, TINY)
             density = _bell(share / CONDITION_SHARE) * mass / share / SHAPES
             prior[side, place] = density * holds_seed * (share < below[-1] - TINY)
         distance = np.abs(below - mass / 2 - (below[own] - mass[own] / 2))
         closed = (below > mass + TINY) & (above > mass + TINY)
         for weight, width in ((1 - UNUSUAL, HALF_WIDTH), (UNUSUAL, BOX_SHARE)):
-            prior[BETWEEN, place] += (
-                weight * np.exp(-distance / width) * np.minimum(mass / width, 1)
-            )
+            nearness = np.exp(-distance / width) * np.minimum(mass / width, 1)
+            prior[BETWEEN, place] += weight * nearness
         prior[BETWEEN, place] *= closed * np.sqrt(2 * HALF_WIDTH / SHAPES)
     return prior
 
 
 def _bell(ratio: Floats | float, spread: float = 1) -> Floats:
-    return np.asarray(
-        np.exp(-(np.log(ratio) ** 2) / (2 * spread**2)) / (np.sqrt(2 * np.pi) * spread)
-    )
+    deviations = np.log(ratio) / spread
+    return np.asarray(np.exp(-(deviations**2) / 2) / (np.sqrt(2 * np.pi) * spread))
 
 
 @compiled
@@ -101,11 +97,8 @@ def _mark(inside: Bools, box: Ints, by_feature: Bytes, skipped: int) -> None:
     inside[:] = True
     for slot in range(SLOTS):
         if slot != skipped and box[slot, 0] != OFF:
-            bins, low, high = (
-                by_feature[box[slot, 0]],
-                np.uint8(box[slot, 1]),
-                np.uint8(box[slot, 2]),
-            )
+            bins = by_feature[box[slot, 0]]
+            low, high = np.uint8(box[slot, 1]), np.uint8(box[slot, 2])
             for row in range(len(bins)):
                 inside[row] &= (bins[row] >= low) & (bins[row] <= high)
 

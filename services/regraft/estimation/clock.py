@@ -1,7 +1,7 @@
 """Event time, as far as the slowest partition has reached. No single timestamp can move it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import median_low
 
@@ -33,22 +33,16 @@ class Clock:
             votes = TRUSTED if crowd and plausible else 1
             if plausible:
                 self.fastest_ms = max(self.fastest_ms, summary.time_ms)
-            for partition, time_ms in zip(
-                summary.partitions, summary.partition_times_ms, strict=True
-            ):
+            for partition, time_ms in partition_times(summary):
                 times = self.times_ms.get(partition, []) + [time_ms] * votes
                 self.times_ms[partition], self.heard_at_ms[partition] = times[-KEPT:], wall_ms
         reached = {p: median_low(ts) for p, ts in self.times_ms.items() if len(ts) >= TRUSTED}
         if reached:
             # A partition that fell silent at a wrong time must not bring that time back.
+            idle_at = {p: self.heard_at_ms[p] + idle_timeout_ms for p in reached}
             last_ms = max(self.heard_at_ms[p] for p in reached)
-            recent = [
-                t for p, t in reached.items() if last_ms - self.heard_at_ms[p] < idle_timeout_ms
-            ]
-            active = [
-                t for p, t in reached.items() if wall_ms - self.heard_at_ms[p] < idle_timeout_ms
-            ]
-            self.fastest_ms = max(recent)
+            self.fastest_ms = max(t for p, t in reached.items() if last_ms < idle_at[p])
+            active = [t for p, t in reached.items() if wall_ms < idle_at[p]]
             self.now_ms = min(active, default=self.fastest_ms)
 
     def booked(self, time_ms: int) -> int:
@@ -78,15 +72,18 @@ class EventTimeMeter:
         """Takes partitions and times in order. A gap counts a day at most, a wild time nothing."""
         passed_ms = 0
         for partition, time_ms in times_ms:
-            recent = self.recent_ms[partition] = [*self.recent_ms.get(partition, []), time_ms][
-                -KEPT:
-            ]
-            now_ms = median_low(recent)
+            self.recent_ms[partition] = [*self.recent_ms.get(partition, []), time_ms][-KEPT:]
+            now_ms = median_low(self.recent_ms[partition])
             step_ms = now_ms - self.reached_ms.setdefault(partition, now_ms)
             if not -DAY < step_ms <= 0:
                 self.reached_ms[partition] = now_ms
             passed_ms += min(max(step_ms, 0), DAY)
         return passed_ms / max(len(self.reached_ms), 1)
+
+
+def partition_times(*traffic: Traffic) -> Iterator[tuple[int, int]]:
+    for summary in traffic:
+        yield from zip(summary.partitions, summary.partition_times_ms, strict=True)
 
 
 def up_to_now(windows: Iterable[WindowReport], drift: DriftReport | None) -> list[WindowReport]:

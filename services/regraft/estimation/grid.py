@@ -102,9 +102,8 @@ def _bins(by_feature: Floats, edges: Floats, seed: Floats, matched: Bools) -> By
         values, own = by_feature[place], edges[place]
         for row, value in enumerate(values):
             if matched[place]:
-                bins[place, row] = value == seed[place] or (
-                    np.isnan(value) and np.isnan(seed[place])
-                )
+                both_missing = np.isnan(value) and np.isnan(seed[place])
+                bins[place, row] = value == seed[place] or both_missing
             elif np.isnan(value):
                 bins[place, row] = NO_BIN
             else:

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -50,15 +51,13 @@ def category_value(name: str) -> int:
 
 def portable(columns: Columns) -> Floats:
     """A matrix with each category as its `category_value`."""
-    return np.array(
-        [
-            [np.nan if name is None else category_value(name) for name in column.tolist()]
-            if isinstance(column, Categories)
-            else column
-            for column in columns.values()
-        ],
-        float,
-    ).T
+    values = [
+        [np.nan if name is None else category_value(name) for name in column.tolist()]
+        if isinstance(column, Categories)
+        else column
+        for column in columns.values()
+    ]
+    return np.array(values, float).T
 
 
 def is_bought(rows: Records) -> Bools:
@@ -84,9 +83,7 @@ class LabelledBatch:
             each.numbers | {name: category_value(n) for name, n in each.categories.items()}
             for each in transactions
         ]
-        fields = list(
-            dict.fromkeys(name for shape in dict.fromkeys(map(tuple, known)) for name in shape)
-        )
+        fields = list(dict.fromkeys(chain.from_iterable(known)))
         values = [[each.get(name, np.nan) for name in fields] for each in known]
         return cls(rows, np.array(values, float).reshape(len(rows), len(fields)), fields, names)
 

@@ -12,6 +12,7 @@ from scipy.special import expit, gammaincinv
 
 from regraft.arrays import Floats, Records
 from regraft.estimation.labelled import AUDIT
+from regraft.estimation.parameters import TINY
 from regraft.messages import Estimate, Totals, WindowReport
 from regraft.model.benefit import BenefitMatrix
 
@@ -55,7 +56,7 @@ class Stratum(NamedTuple):
         """A dense sample's normal interval, plus Laplace's allowance for a fraud that it missed."""
         rate = self.response_rate
         variance = max(self.residual_squared / rate**2 - self.population_correction / rate, 0)
-        margin = Z * math.hypot(variance**0.5, max(unlabelled, 0) / (self.labels + 2))
+        margin = Z * math.hypot(math.sqrt(variance), max(unlabelled, 0) / (self.labels + 2))
         return Estimate(value, value - margin, value + margin)
 
     def corrected(self, expected: float) -> float:
@@ -68,8 +69,8 @@ class Stratum(NamedTuple):
             return Estimate(expected, 0, most)
         usual = self.requested_weight_squared / self.requested_weight
         unit = (self.fraud_weight_squared + usual**2) / (self.fraud_weight + usual)
-        count, worth = max(self.fraud_weight / unit, 1e-9), unit / self.response_rate
-        spike, slab = expected / worth + 1e-9, (expected + PARAMETERS.attack_share * most) / worth
+        count, worth = max(self.fraud_weight / unit, TINY), unit / self.response_rate
+        spike, slab = expected / worth + TINY, (expected + PARAMETERS.attack_share * most) / worth
         log_odds = math.lgamma(count + 1) + spike - math.log(slab)
         log_odds -= (count + 1) * math.log1p(1 / slab) + count * math.log(spike)
         mean = spike + float(expit(log_odds)) * ((count + 1) * slab / (slab + 1) - spike)
@@ -104,7 +105,7 @@ class _Measure(NamedTuple):
         own = _times(_sum(rare, _clip(dense, 0, math.inf)), share)
         # Frauds fall among the pool's windows as a compound Poisson process, and all that its
         # labels show beyond the model's expectation may be one short attack.
-        luck = (1 - share) * own.high * self.variance / max(self.expected, 1e-9)
+        luck = (1 - share) * own.high * self.variance / max(self.expected, TINY)
         burst = (1 - share) * share * max(followed.corrected(pool.audit.corrected(0)), 0) ** 2
         low, high = own.low - Z * math.sqrt(luck), own.high + Z * math.sqrt(luck + burst)
         return _clip(Estimate(known + own.value, known + low, known + high), known, most)
@@ -161,7 +162,7 @@ class Tally:
         hits, unreviewed = totals.expected_caught, flagged - count.flagged.labels
         caught = _clip(count.flagged.around(count.flagged.corrected(hits), unreviewed), 0, flagged)
         reviewed = totals.certain_loss + money.flagged.corrected(totals.expected_caught_loss)
-        at_stake = unreviewed * abs(totals.expected_caught_loss) / max(hits, 1e-9)
+        at_stake = unreviewed * abs(totals.expected_caught_loss) / max(hits, TINY)
         false_alarms = Estimate(*(flagged - n for n in (caught.value, caught.high, caught.low)))
         recall_ends = _part(caught.low, missed.high, 0), _part(caught.high, missed.low, 1)
         return WindowReport(

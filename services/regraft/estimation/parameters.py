@@ -2,6 +2,13 @@
 
 from dataclasses import dataclass
 
+STRONG_NATS = 3.0
+"""A Bayes factor of 20, the usual bar for strong evidence (Kass and Raftery, 1995)."""
+MOST_REMEMBERED = 256
+"""Of ended patterns, withdrawn repairs, holds, commands and operators: the latest of each."""
+TINY = 1e-9
+LEAST_PROBABILITY = 1e-5
+
 
 @dataclass(frozen=True)
 class PatternParameters:
@@ -9,14 +16,14 @@ class PatternParameters:
 
     prior_rate: float = 0.002
     """The chance that a transaction is fraud of a pattern that nobody has seen yet."""
-    prior_rate_in_rising_leaf: float = 0.01
     least_posterior: float = 0.03
     """A pattern less likely than this is not opened, or is closed."""
     confirming_posterior: float = 0.95
-    confirming_log_bayes_factor: float = 3.0
-    """It must also have predicted later labels 20 times better than the model."""
+    """It must also have predicted later labels better than the model, by STRONG_NATS."""
     alarming_log_bayes_factor: float = 9.0
     """8,000 times, as an alarm wakes people and patterns are opened all day."""
+    firm: int = 8
+    """A young rule is often too wide until it has this many frauds. Nobody is asked about it."""
     least_lift: float = 3.0
     """A pattern's rate is at least this many times that of all traffic."""
     most_open: int = 8
@@ -28,7 +35,7 @@ class PatternParameters:
     usual_age: int = 150
     """The audit labels for which a pattern has usually gone unseen before its first fraud."""
     half_life: int = 100
-    """In bought labels. A confirmed pattern's is ten times as long."""
+    """In bought labels. A confirmed pattern's is as long as `memory`."""
     memory: int = 1200
     """The latest bought labels, and the latest reviews, that patterns are fitted to."""
     worth_a_version: float = 0.1
@@ -45,9 +52,8 @@ class BudgetParameters:
     """The labels saved up for following a pattern. With that many, the audit gets all income."""
     least_audit: float = 0.6
     follow_up_pace: float = 2.5
-    """A pattern may spend this many times faster than the budget comes in."""
-    urgent_excess: float = 0.002
-    """It does so if it expects this share of all transactions to be fraud of its own."""
+    """A pattern may spend this many times faster than the budget comes in, once the fraud that it
+    expects is as large a share of traffic as `PatternParameters.prior_rate`."""
     round: int = 16
     """The most labels that one plan buys in one place, so that each round learns from the last."""
     watch_share: float = 0.25
@@ -62,21 +68,15 @@ class GateParameters:
     horizon: int = 500
     """A candidate that is no better passes with at most `error_rate`, plus as much again for each
     `horizon` labels. A trial that has no verdict after one horizon lapses."""
-    most_nats: float = 3.0
+    most_nats: float = STRONG_NATS
     """No one label says more than this."""
-    routine_labels: int = 10
-    """A routine refit goes live after this many, unless they show that it is worse."""
-    sign_nats: float = 3.0
-    """A first refit, or a new level, must fit labels this much better: 20 times."""
     few: int = 30
-    """Fewer flags than this cannot show a change in their share, nor labels in a leaf's rate."""
+    """So few flags, or labels, are too noisy to show that a rate has changed."""
     level_labels: int = 200
     """The latest, to which a factor on all the odds is fitted."""
     sharp_change: float = 2.0
     """A step is large if it multiplies or divides the share flagged by the root of this, and needs
     approval once steps have divided it by this."""
-    frauds_to_ask: int = 8
-    """A young rule is often too wide for a while, so nobody is asked about it before this."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,7 @@ class RefitParameters:
     period_share: float = 0.001
     """A refit is due after as many bought labels as this share of the training rows."""
     shortest_period: int = 10
+    """A routine refit is also tried on this many, and goes live unless they show it to be worse."""
     weight: float = 3.0
     """Of a fresh label, whatever its chance. A row of the history weighs 1."""
     half_life: float = 16.0

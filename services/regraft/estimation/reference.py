@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from regraft.arrays import Floats, Ints, compiled
+from regraft.estimation.parameters import LEAST_PROBABILITY
 from regraft.model.columns import Columns
 from regraft.model.features import decode
 from regraft.model.model import Decisions, Model
@@ -14,7 +15,6 @@ from regraft.model.tree import scale_odds
 UNSEEN_BIN, MISSING_BIN, BINS = range(8, 11)
 AMOUNT_BANDS = 1 - 2.5 ** -np.arange(1, 4.0)
 PRIOR_FRAUDS = 5
-LEAST_PROBABILITY = 1e-5
 
 
 class Reference:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
 from typing import Self
 
 import numpy as np
@@ -41,16 +42,8 @@ class DriftBaseline:
     def of(cls, live: ModelVersion) -> Self:
         reference, tree = Reference(live.model), live.model.tree
         features = SeasonalBaseline.of(reference.histograms(reference.matrix).astype(float))
-        recent = RecentTraffic.of(reference)
-        return cls(
-            live.version,
-            live.model,
-            live.version,
-            _leaf_rhythm(tree),
-            features,
-            LeafTests.of(tree),
-            recent,
-        )
+        usual = _usual_leaves(tree), features, LeafTests.of(tree), RecentTraffic.of(reference)
+        return cls(live.version, live.model, live.version, *usual)
 
     @cached_property
     def reference(self) -> Reference:
@@ -75,15 +68,10 @@ class DriftBaseline:
             self.version, self.model = live.version, old.with_quick_repairs_of(new)
             return self
         local = live.change.kind in ("replace", "expand")
-        return replace(
-            self,
-            version=live.version,
-            model=new,
-            leaves=self.leaves
-            if np.array_equal(old.tree.ids, new.tree.ids)
-            else _leaf_rhythm(new.tree),
-            tests=self.tests.carried(old.tree, new.tree) if local else LeafTests.of(new.tree),
-        )
+        tests = self.tests.carried(old.tree, new.tree) if local else LeafTests.of(new.tree)
+        same_leaves = np.array_equal(old.tree.ids, new.tree.ids)
+        leaves = self.leaves if same_leaves else _usual_leaves(new.tree)
+        return replace(self, version=live.version, model=new, leaves=leaves, tests=tests)
 
     def add_traffic(self, summary: Traffic, time_ms: int) -> None:
         if summary.model_version < self.since_version:
@@ -110,18 +98,15 @@ class DriftBaseline:
 
     def shifted_features(self) -> list[ShiftedFeature]:
         shifts, vanished = self.features.shifts(), self.features.vanished(MISSING_BIN)
+        names = list(self.model.kinds)
         return [
-            ShiftedFeature(
-                self.model.features[place].name, float(shifts[place]), bool(vanished[place])
-            )
+            ShiftedFeature(names[place], float(shifts[place]), bool(vanished[place]))
             for place in np.argsort(-shifts - vanished)[:MOST_SHIFTED]
             if shifts[place] > 0.01 or vanished[place]
         ]
 
     def grown_regions(self) -> list[Rule]:
-        conditions = (
-            self.reference.bin_condition(*at) for at in self.features.grown()[:MOST_BOOSTED]
-        )
+        conditions = starmap(self.reference.bin_condition, self.features.grown()[:MOST_BOOSTED])
         return [Rule((condition,)) for condition in conditions if condition]
 
     def grown_leaves(self) -> list[int]:
@@ -129,5 +114,5 @@ class DriftBaseline:
         return [int(tree.ids[tree.leaves[leaf]]) for _, leaf in self.leaves.grown()[:MOST_BOOSTED]]
 
 
-def _leaf_rhythm(tree: Tree) -> SeasonalBaseline:
+def _usual_leaves(tree: Tree) -> SeasonalBaseline:
     return SeasonalBaseline.of(tree.seen[None, tree.leaves])

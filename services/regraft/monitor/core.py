@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 from regraft.core import Job, Rebuilt, load_state, save_state
 from regraft.durations import DAY, SECOND, WEEK
-from regraft.estimation.clock import Clock, EventTimeMeter
+from regraft.estimation.clock import Clock, EventTimeMeter, partition_times
 from regraft.estimation.confirmed import explained
 from regraft.estimation.labelled import LabelledBatch, LabelStore
 from regraft.estimation.parameters import PATTERNS
@@ -86,9 +87,8 @@ class Monitor:
             del state.held[:-MOST_HELD]
             return []
         inputs, state.held = [*state.held, *inputs], []
-        elapsed_ms = self._take_traffic(
-            [m for m in inputs if isinstance(m, Traffic)], baseline, now_ms
-        )
+        traffic = [message for message in inputs if isinstance(message, Traffic)]
+        elapsed_ms = self._take_traffic(traffic, baseline, now_ms)
         joined = state.joiner.take(inputs, state.clock, now_ms, settings.labels.expiry)
         state.operators.add(joined, (m for m in inputs if isinstance(m, Label)), elapsed_ms)
         state.windows.add_news(joined, baseline.model.benefit, settings.monitor)
@@ -105,10 +105,8 @@ class Monitor:
         if due:
             state.reported_at_ms, state.unreported = now_ms, False
             outputs += state.windows.reports(state.clock.now_ms)
-            outputs += (
-                self._report(findings, baseline, now_ms),
-                self._plan(findings, baseline, now_ms),
-            )
+            outputs.append(self._report(findings, baseline, now_ms))
+            outputs.append(self._plan(findings, baseline, now_ms))
         return outputs
 
     def _take_version(self, message: ModelVersion) -> None:
@@ -125,11 +123,7 @@ class Monitor:
         if not all(state.clock.is_plausible(summary.time_ms, now_ms) for summary in traffic):
             state.mistimed_at_ms = now_ms
         state.clock.advance(traffic, now_ms, settings.monitor.idle_timeout)
-        elapsed_ms = state.meter.advance(
-            pair
-            for each in traffic
-            for pair in zip(each.partitions, each.partition_times_ms, strict=True)
-        )
+        elapsed_ms = state.meter.advance(partition_times(*traffic))
         state.transactions += (count := sum(summary.totals.transactions for summary in traffic))
         bought = sum(summary.labels_bought for summary in traffic)
         state.bucket.book(settings.labels.budget.income(count, elapsed_ms), count, bought)
@@ -150,12 +144,10 @@ class Monitor:
             state.labels.add(settled, PATTERNS.memory, PATTERNS.memory)
         # Tests that have counted an answer cannot take it back, so they skip corrections.
         fresh = settled[~settled.rows["settled"]]
-        if "graft" in self._settings.repairs.kinds:
+        if "graft" in (repairs := self._settings.repairs).kinds:
             if len(distinct := fresh.without_same_card()):
                 unanswered = set(state.joiner.unanswered_leads().tolist())
-                patterns.learn(
-                    distinct, unanswered, baseline, self._settings.repairs.max_extra_flagged
-                )
+                patterns.learn(distinct, unanswered, baseline, repairs.max_extra_flagged)
             if len(unsolicited):
                 patterns.suspect(unsolicited, baseline)
             patterns.refit(state.labels, baseline, self._settings)
@@ -167,18 +159,12 @@ class Monitor:
                 baseline.tests.add(places, expected, ordinary.rows)
 
     def _findings(self, baseline: DriftBaseline) -> SettledLabels:
-        state, patterns, known = (
-            self._state,
-            self._state.patterns,
-            set(self._state.patterns.confirmed),
-        )
-        reports = patterns.report(state.clock.now_ms or 0)
+        state, patterns = self._state, self._state.patterns
+        known, reports = set(patterns.confirmed), patterns.report(state.clock.now_ms or 0)
         if new := [each for number, each in patterns.confirmed.items() if number not in known]:
             # The leaves that a pattern runs through are no longer to blame for its frauds.
             latest = state.labels.latest(PATTERNS.memory, PATTERNS.memory)
-            theirs = latest[
-                (explained(new, latest, baseline.model.kinds) > 0) & (latest.labels == 1)
-            ]
+            theirs = latest[explained(new, latest, baseline.model.kinds) * latest.labels > 0]
             baseline.tests.statistics[baseline.expects(theirs)[1]] = 0
         return SettledLabels(
             time_ms=state.clock.now_ms or 0,
@@ -193,9 +179,8 @@ class Monitor:
 
     def _report(self, found: SettledLabels, baseline: DriftBaseline, now_ms: int) -> DriftReport:
         state, grafted = self._state, {graft.id for graft in baseline.model.grafts}
-        leaking = [
-            p for p, each in zip(found.patterns, state.patterns.open, strict=True) if each.leaks
-        ]
+        leaking = list(compress(found.patterns, (each.leaks for each in state.patterns.open)))
+        confirmed = [p for p in leaking if state.patterns.goes_on(p.id)]
         doubts = [p.belief for p in leaking] + [leaf.evidence for leaf in found.suspicious_leaves]
         baseline.flag_rate.by_rules = sum(
             p.extra_flagged for p in found.patterns if p.graft_id in grafted or not p.unrepaired
@@ -204,9 +189,7 @@ class Monitor:
             time_ms=found.time_ms,
             reported_at_ms=now_ms,
             model_version=baseline.version,
-            loss_alarm=_is_alarming(
-                [p for p in leaking if state.patterns.goes_on(p.id)], found.suspicious_leaves
-            ),
+            loss_alarm=_is_alarming(confirmed, found.suspicious_leaves),
             last_label_at_ms=state.operators.last_label_at_ms,
             labels_saved=state.bucket.labels,
             leaf_shift=baseline.leaf_shift,
@@ -233,10 +216,9 @@ class Monitor:
             if state.patterns.goes_on(pattern.id) and pattern.graft_id not in grafted:
                 planner.watch(pattern.rule, pattern.traffic_share)
         if not (self._settings.labels.flagged_outcomes and model.amount):  # No reviews come back.
-            for graft, inside in zip(
-                model.grafts, in_rules(baseline.recent.values, model), strict=True
-            ):
-                planner.watch(graft.rule, float(inside.mean()))
+            shares = in_rules(baseline.recent.values, model).mean(axis=1).tolist()
+            for graft, share in zip(model.grafts, shares, strict=True):
+                planner.watch(graft.rule, share)
         if found.suspicious_leaves:
             planner.probe(found.suspicious_leaves, model.tree)
         return SamplingPlan(

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from regraft.durations import WEEK
+from regraft.estimation.parameters import GATE, LEAST_PROBABILITY
 from regraft.messages import FlaggedShare, Totals
 from regraft.model.features import decode
 from regraft.model.model import Model
@@ -17,11 +18,10 @@ from regraft.model.model import Model
 JUMP_FACTOR, JUMP_SHARE = 3, 0.03
 """A jump passes both. Nights multiply a small share, and never add much to it."""
 JUMP_HORIZON = 1000
-FALL_FACTOR, FALL_FLAGS = 5, 30
+FALL_FACTOR, FALL_FLAGS = 5, GATE.few
 """A fall is judged over as many transactions as usually hold this many flags."""
 HISTORY_WEIGHT = 300
 """The model's history counts as much as the live traffic that holds this many flags."""
-LEAST_SHARE = 1e-5
 ROOT_DEVIATION = math.sqrt(1 / 8)
 """The standard deviation of the square root of a decayed Poisson count, whatever its mean."""
 
@@ -57,12 +57,13 @@ class FlagRate:
     def of(cls, model: Model) -> Self:
         history = model.history
         flagged = model.decide(decode(model.features, history.matrix)).flagged
-        share = max(float(np.average(flagged, weights=history.weights)), LEAST_SHARE)
+        share = max(float(np.average(flagged, weights=history.weights)), LEAST_PROBABILITY)
         return cls(DecayedShare(HISTORY_WEIGHT, HISTORY_WEIGHT / share))
 
     def add(self, totals: Totals, time_ms: int) -> None:
         self.short.add(totals, totals.transactions / JUMP_HORIZON)
-        self.long.add(totals, totals.transactions * max(self.usual.share, LEAST_SHARE) / FALL_FLAGS)
+        usual_flags = totals.transactions * max(self.usual.share, LEAST_PROBABILITY)
+        self.long.add(totals, usual_flags / FALL_FLAGS)
         # So few flags are noisy, so a fall begins and ends two deviations beyond its threshold.
         threshold = self.long.transactions * self.usual.share / FALL_FACTOR
         deviations = (math.sqrt(self.long.flagged) - math.sqrt(threshold)) / ROOT_DEVIATION

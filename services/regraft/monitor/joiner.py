@@ -122,13 +122,9 @@ class LabelJoiner:
     def _add(self, requests: Sequence[LabelRequest], clock: Clock) -> Records:
         by_key = {fingerprint(each.transaction_id): each for each in requests}
         new = {key: each for key, each in by_key.items() if not self._find(key)}
-        rows = np.array(
-            [_row(key, r, clock.booked(r.transaction.time_ms)) for key, r in new.items()], ROW
-        )
+        rows = np.array([_row(key, request, clock) for key, request in new.items()], ROW)
         if new:
-            self.features.append(
-                LabelledBatch.of(rows, [each.transaction for each in new.values()])
-            )
+            self.features.append(LabelledBatch.of(rows, [r.transaction for r in new.values()]))
             is_review = np.array([each.reason == "flagged" for each in new.values()])
             for buffer, own in zip(self.buffers, (rows[~is_review], rows[is_review]), strict=True):
                 buffer.append(LabelledBatch(own, np.zeros((len(own), 0))))
@@ -155,10 +151,8 @@ class LabelJoiner:
             del delays[:-DELAYS_KEPT]
         repeated = value == row["label"]
         row["label"], row["labelled_at_ms"] = value, label.labelled_at_ms
-        row["answered"], row["operator"] = (
-            label.verdict != "withdrawn",
-            fingerprint(label.labelled_by),
-        )
+        row["answered"] = label.verdict != "withdrawn"
+        row["operator"] = fingerprint(label.labelled_by)
         if key not in self.features.slots and label.transaction:
             self.features.append(LabelledBatch.of(buffer.rows[[slot]], [label.transaction]))
         return None if repeated else (before, row.item())
@@ -167,10 +161,8 @@ class LabelJoiner:
         found = []
         for buffer in self.buffers:
             released = buffer.release(self.heard_until_ms, expiry_ms)
-            late = [
-                slot for key in touched if (slot := buffer.slots.get(key, np.inf)) < buffer.released
-            ]
-            slots = np.union1d(released, np.array(late, int))
+            own = np.array([buffer.slots[key] for key in touched if key in buffer.slots], int)
+            slots = np.union1d(released, own[own < buffer.released])
             rows = buffer.rows.take(slots)
             due = rows["settled"] | ~np.isnan(rows["label"])
             buffer.rows["settled"][slots[due]] = True
@@ -196,9 +188,7 @@ class LabelJoiner:
         if sum(each.tidy(self.heard_until_ms - expiry_ms) for each in self.buffers):
             self.overflowed_at_ms = now_ms
         if len(features := self.features) >= self.tidy_features_at:
-            held = np.concatenate(
-                [each.held["key"][each.held["answered"]] for each in self.buffers]
-            )
+            held = np.concatenate([b.held["key"][b.held["answered"]] for b in self.buffers])
             latest = np.arange(len(features)) >= len(features) - LATEST_KEPT
             features.keep(latest | np.isin(features.rows["key"][: len(features)], held))
             self.tidy_features_at = len(features) + LATEST_KEPT
@@ -214,9 +204,9 @@ def _as_frauds(transactions: Iterable[Transaction | None]) -> LabelledBatch:
     return LabelledBatch.of(rows, known)
 
 
-def _row(key: int, request: LabelRequest, time_ms: int) -> tuple[object, ...]:
+def _row(key: int, request: LabelRequest, clock: Clock) -> tuple[object, ...]:
     card, lead = request.card, request.lead
-    times = time_ms, request.requested_at_ms, 0
+    times = clock.booked(request.transaction.time_ms), request.requested_at_ms, 0
     scores = request.chance, request.amount, request.probability, request.tree_probability
     state = np.nan, AUDIT if lead is None else lead, request.flagged, False, False, False
     return key, fingerprint(card) if card else 0, 0, *times, *scores, *state

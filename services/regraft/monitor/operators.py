@@ -9,10 +9,11 @@ from scipy.special import bdtr
 
 from regraft.durations import MINUTE
 from regraft.estimation.labelled import fingerprint, is_bought
+from regraft.estimation.parameters import MOST_REMEMBERED
 from regraft.messages import Label
 from regraft.monitor.joiner import JoinResult
 
-MOST_OPERATORS, MEMORY = 500, 2000
+MEMORY = 2000
 """An operator's record is of about their last so many answers."""
 FACTOR, SIGNIFICANCE = 3, 1e-4
 """They are named if they surely find this many times more or less fraud than the others."""
@@ -62,7 +63,7 @@ class Operators:
         for key in joined.contradicted["operator"].tolist():
             if key in self.records:
                 self.records[key].contradicted += 1
-        self.records = dict(list(self.records.items())[-MOST_OPERATORS:])
+        self.records = dict(list(self.records.items())[-MOST_REMEMBERED:])
 
     def doubted(self) -> list[str]:
         """Their names. Of two who disagree, it is the one further from the model."""

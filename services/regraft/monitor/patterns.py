@@ -4,12 +4,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from regraft.arrays import Bools, Floats
+from regraft.arrays import Floats
 from regraft.chargebacks import leads
+from regraft.estimation.boxes import OFF
 from regraft.estimation.confirmed import explained, is_confirmed
+from regraft.estimation.grid import Grid
 from regraft.estimation.labelled import AUDIT, LabelledBatch, LabelStore
 from regraft.estimation.leaf_test import TOLERANCE
-from regraft.estimation.parameters import PATTERNS
+from regraft.estimation.parameters import MOST_REMEMBERED, PATTERNS, TINY
 from regraft.messages import CaseReport, ChargebackReport, ConfirmedPattern
 from regraft.model.tree import scale_odds
 from regraft.monitor.baseline import DriftBaseline
@@ -17,7 +19,6 @@ from regraft.monitor.pattern import MOST_POSTERIOR, Pattern, log_ratios
 from regraft.monitor.plan import RULES
 from regraft.settings import Settings
 
-MOST_ENDED = 64
 SAFE = 0.02
 """Noise is measured on audited transactions with a probability below this."""
 
@@ -38,9 +39,14 @@ class Patterns:
     @property
     def noise(self) -> float:
         """The first two such frauds are more likely an attack's."""
-        return min(
-            max(self.unexplained - 2, 0) / (self.audited + PATTERNS.half_life), PATTERNS.most_noise
-        )
+        share = max(self.unexplained - 2, 0) / (self.audited + PATTERNS.half_life)
+        return min(share, PATTERNS.most_noise)
+
+    @property
+    def least_posterior(self) -> float:
+        """Wrong answers make every fraud say less. They must not keep all patterns from opening."""
+        of_a_safe_fraud = PATTERNS.prior_rate / (self.noise + TINY)
+        return min(PATTERNS.least_posterior, of_a_safe_fraud / 4)
 
     def goes_on(self, number: int) -> bool:
         """Whether that pattern has been confirmed, and has not ended."""
@@ -63,9 +69,9 @@ class Patterns:
             # Only labels that come back age a pattern, and not while its own are still to come.
             confirmed = pattern.id in self.confirmed
             if pattern.id not in unanswered and not (confirmed and RULES in unanswered):
-                half_life = PATTERNS.half_life * (10 if confirmed else 1)
+                half_life = PATTERNS.memory if confirmed else PATTERNS.half_life
                 pattern.posterior *= 2 ** (-int(fresh.bought.sum()) / half_life)
-        usual, rising = self._usual(fresh, baseline)
+        usual = self._usual(fresh, baseline)
         self._track_noise(fresh, usual / _with_patterns(fresh, usual, self.open))
         # Every rule of a pattern holds its first fraud. If that one was no part of the attack, the
         # pattern can never be narrow, so a wide one must not keep others from opening.
@@ -73,18 +79,13 @@ class Patterns:
         expected = _with_patterns(fresh, usual, narrow)
         for pattern in self.open:
             pattern.learn(fresh, self._null(fresh, usual, pattern, baseline))
-        self._open_around(fresh, expected, rising, baseline)
+        self._open_around(fresh, expected, baseline)
 
     def suspect(self, unsolicited: LabelledBatch, baseline: DriftBaseline) -> None:
         """Such frauds were picked by their outcome, so they open patterns and never prove one."""
-        usual, rising = self._usual(unsolicited, baseline)
+        expected = _with_patterns(unsolicited, self._usual(unsolicited, baseline), self.open)
         # Every missed fraud ends as a chargeback, so one says less than a fraud found by the audit.
-        self._open_around(
-            unsolicited,
-            np.maximum(_with_patterns(unsolicited, usual, self.open), SAFE),
-            rising,
-            baseline,
-        )
+        self._open_around(unsolicited, np.maximum(expected, SAFE), baseline)
 
     def refit(self, labels: LabelStore, baseline: DriftBaseline, settings: Settings) -> None:
         if not any(each.needs_move for each in self.open):
@@ -92,14 +93,14 @@ class Patterns:
         if not len(latest := labels.latest(PATTERNS.memory, PATTERNS.memory).without_same_card()):
             self.open = [each for each in self.open if each.moves]
             return
-        usual, _ = self._usual(latest, baseline)
+        usual, widest = self._usual(latest, baseline), settings.repairs.max_extra_flagged
         for pattern in self.open:
             if pattern.needs_move:
                 null = self._null(latest, usual, pattern, baseline)
-                pattern.move(latest, null, baseline.recent, baseline.model, settings)
+                pattern.move(latest, null, baseline, widest, settings.seed)
         # Fraud that is not concentrated is ordinary drift, for the level and the refits.
         least_rate = PATTERNS.least_lift * baseline.recent.probability.mean()
-        diffuse = {p.id for p in self.open if not p.rule.conditions or p.mean_rate < least_rate}
+        diffuse = [p.id for p in self.open if p.mean_rate < least_rate or p.best[:, 0].max() == OFF]
         self.open = [each for each in self.open if each.id not in diffuse]
         self.confirmed = {n: each for n, each in self.confirmed.items() if n not in diffuse}
         if len(self.open) > 1:
@@ -108,16 +109,15 @@ class Patterns:
     def follow_up(
         self, report: ChargebackReport, time_ms: int, baseline: DriftBaseline, settings: Settings
     ) -> None:
-        """Opens a pattern on each new concentration of chargebacks."""
-        model, recent, since_ms = baseline.model, baseline.recent, self.followed_at_ms
+        """Opens a pattern on each new concentration of chargebacks, in case it goes on now."""
+        kinds, since_ms = baseline.model.kinds, self.followed_at_ms
         for found in (each for each in report.concentrations if each.found_at_ms > since_ms):
             self.followed_at_ms = found.found_at_ms
-            if found.example and found.rule.applies_to(model.kinds):
-                self.opened, seed = self.opened + 1, leads.seed_of(found.example, time_ms)
-                pattern = Pattern.around(
-                    self.opened, seed, leads.POSTERIOR, model, recent, found.rule
-                )
-                pattern.assume(found, recent, model, settings)
+            if found.example and found.rule.applies_to(kinds):
+                grid = leads.grid_of(found.rule, found.example, kinds, baseline.recent.values)
+                self.opened += 1
+                pattern = Pattern.on(self.opened, grid, time_ms, leads.POSTERIOR, baseline)
+                pattern.assume(found, baseline, settings.repairs.max_extra_flagged)
                 self.open.append(pattern)
 
     def report(self, time_ms: int) -> list[CaseReport]:
@@ -127,21 +127,18 @@ class Patterns:
         for number, each in self.confirmed.items():
             if each.until_ms is None and number not in going_on:
                 self.confirmed[number] = replace(each, until_ms=time_ms)
-        for report in filter(is_confirmed, reports):
-            self.confirmed[report.id] = ConfirmedPattern(
-                report.rule, report.rate, report.since_ms, None
-            )
-        for number in [n for n, each in self.confirmed.items() if each.until_ms is not None][
-            :-MOST_ENDED
-        ]:
+        for found in filter(is_confirmed, reports):
+            confirmed = ConfirmedPattern(found.rule, found.rate, found.since_ms, None)
+            self.confirmed[found.id] = confirmed
+        ended = [number for number, each in self.confirmed.items() if each.until_ms is not None]
+        for number in ended[:-MOST_REMEMBERED]:
             del self.confirmed[number]
         return reports
 
-    def _usual(self, batch: LabelledBatch, baseline: DriftBaseline) -> tuple[Floats, Bools]:
-        """The most fraud that labels would show with no attack, and which leaves show more."""
-        expected, places = baseline.expects(batch)
-        usual = np.clip(scale_odds(expected, TOLERANCE) + self.noise, 1e-4, MOST_POSTERIOR)
-        return usual, baseline.tests.rising(places)
+    def _usual(self, batch: LabelledBatch, baseline: DriftBaseline) -> Floats:
+        """The most fraud that labels would show with no attack."""
+        usual = scale_odds(baseline.expects(batch)[0], TOLERANCE) + self.noise
+        return np.clip(usual, 1 - MOST_POSTERIOR, MOST_POSTERIOR)
 
     def _null(
         self, batch: LabelledBatch, usual: Floats, pattern: Pattern | None, baseline: DriftBaseline
@@ -159,23 +156,23 @@ class Patterns:
         self.unexplained = kept * self.unexplained + float(surplus[audited].sum())
         self.audited = kept * self.audited + float(audited.sum())
 
-    def _open_around(
-        self, batch: LabelledBatch, expected: Floats, rising: Bools, baseline: DriftBaseline
-    ) -> None:
+    def _open_around(self, batch: LabelledBatch, expected: Floats, baseline: DriftBaseline) -> None:
         """Around the two most surprising frauds, if there is room beside likelier patterns."""
-        self.open = [each for each in self.open if each.posterior >= PATTERNS.least_posterior]
-        new = np.where(rising, PATTERNS.prior_rate_in_rising_leaf, PATTERNS.prior_rate)
-        posteriors = batch.labels * new / (new + expected)
+        self.open = [each for each in self.open if each.posterior >= self.least_posterior]
+        posteriors = batch.labels * PATTERNS.prior_rate / (PATTERNS.prior_rate + expected)
         for row in np.argsort(-posteriors, kind="stable")[:2].tolist():
             full = len(self.open) >= PATTERNS.most_open
             weakest = min(self.open, key=lambda each: each.posterior) if full else None
-            if posteriors[row] > (weakest.posterior if weakest else 2 * PATTERNS.least_posterior):
-                self.opened += 1
-                seed, posterior = batch[row : row + 1], float(posteriors[row])
-                self.open = [each for each in self.open if each is not weakest]
-                self.open.append(
-                    Pattern.around(self.opened, seed, posterior, baseline.model, baseline.recent)
-                )
+            if posteriors[row] > (weakest.posterior if weakest else 2 * self.least_posterior):
+                self.opened, seed = self.opened + 1, batch[row : row + 1]
+                grid = Grid.around(seed, baseline.model.kinds, baseline.recent.values)
+                time_ms, posterior = int(seed.rows["time_ms"][0]), float(posteriors[row])
+                pattern = Pattern.on(self.opened, grid, time_ms, posterior, baseline)
+                # It may be a better account of a confirmed pattern, and so have begun as early.
+                for other in self.open:
+                    if other.id in self.confirmed and other.added_rate(seed)[0] > other.rate / 2:
+                        pattern.seed_ms = min(pattern.seed_ms, other.seed_ms)
+                self.open = [*(each for each in self.open if each is not weakest), pattern]
 
     def _rank(self, batch: LabelledBatch, null: Floats) -> None:
         """Several seeds often fall in one attack. A pattern is closed when better ones leave it
@@ -194,7 +191,8 @@ class Patterns:
                     self.confirmed.pop(pattern.id, None)
                 continue
             self.open.append(pattern)
-            if pattern.posterior >= PATTERNS.confirming_posterior:
+            firm = pattern.frauds >= PATTERNS.firm
+            if firm or pattern.posterior >= PATTERNS.confirming_posterior:
                 null = null + (1 - null) * own
 
 

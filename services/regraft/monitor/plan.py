@@ -52,7 +52,7 @@ class Planner:
 
     def follow(self, patterns: Sequence[Pattern]) -> None:
         """Buys the labels that say most about each pattern's edges."""
-        urgency = {p.id: min(1, p.posterior * p.excess / BUDGET.urgent_excess) for p in patterns}
+        urgency = {p.id: min(1, p.posterior * p.excess / PATTERNS.prior_rate) for p in patterns}
         pace = self._share * BUDGET.follow_up_pace / max(sum(urgency.values()), 1)
         for pattern in sorted(patterns, key=lambda each: -each.posterior * each.excess):
             regions, met = pattern.regions
@@ -75,10 +75,8 @@ class Planner:
         self._add(Lead(LEAVES, BUDGET.round, self._evenly(traffic), [], leaves))
 
     def _evenly(self, traffic_share: float) -> list[float]:
-        return [
-            0,
-            min(1, self._share * BUDGET.watch_share / max(traffic_share, PATTERNS.prior_rate)),
-        ]
+        wanted = self._share * BUDGET.watch_share
+        return [0, min(1, wanted / max(traffic_share, PATTERNS.prior_rate))]
 
     def _add(self, stratum: Lead) -> None:
         labels = min(self._left / 2, stratum.labels)

@@ -12,8 +12,9 @@ from regraft.estimation.reference import Reference
 from regraft.model.model import Model
 from regraft.model.rules import Condition, Rule, RuleSet
 
-ROWS = 4096
-LATEST = 128
+ROWS, LATEST = 4096, 128
+REFRESH = 512
+"""The usual ranges are worked out again after this many new rows."""
 
 
 @dataclass
@@ -43,7 +44,7 @@ class RecentTraffic:
             return
         new = np.reshape(sample, (-1, self.rows.shape[1]))
         self.rows[np.arange(self.added, self.added + len(new)) % ROWS] = new
-        if (self.added + len(new)) * 8 // ROWS > self.added * 8 // ROWS:
+        if (self.added + len(new)) // REFRESH > self.added // REFRESH:
             low, high = usual_ranges(self.values).tolist()
             self.usual = low, high
         self.added += len(new)

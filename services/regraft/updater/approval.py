@@ -8,15 +8,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from regraft.estimation.labelled import LabelStore
-from regraft.estimation.parameters import GATE, PATTERNS
+from regraft.estimation.parameters import GATE, MOST_REMEMBERED, PATTERNS
 from regraft.model.features import decode
 from regraft.model.model import Model
 from regraft.model.rules import Rule, RuleSet
 from regraft.settings import RepairSettings
 from regraft.updater.candidate import Candidate
 from regraft.updater.repairs import Repair, RuleRepair, Subject
-
-MOST_HOLDS = 256
 
 
 class Wait(NamedTuple):
@@ -55,17 +53,15 @@ class Approvals:
 
     def hold(self, hold: Hold) -> None:
         others = [h for h in self.holds if (h.subject, h.rejected) != (hold.subject, hold.rejected)]
-        self.holds = [*others, hold][-MOST_HOLDS:]
+        self.holds = [*others, hold][-MOST_REMEMBERED:]
 
     def holds_on(self, candidate: Candidate, live: Model, labels: LabelStore) -> list[Hold]:
+        repair = candidate.repair
         return [
             hold
             for hold in self.holds
             if hold.rejected in (None, candidate.purpose)
-            and (
-                hold.subject == candidate.repair.subject
-                or _alike(candidate.repair, hold.rules, live, labels)
-            )
+            if hold.subject == repair.subject or _alike(repair, hold.rules, live, labels)
         ]
 
     def reason_to_wait(
@@ -100,7 +96,6 @@ def _alike(repair: Repair, rules: Sequence[Rule], live: Model, labels: LabelStor
     if any(graft.id == repair.graft.id for graft in live.grafts):
         return False
     latest = labels.latest(PATTERNS.memory, PATTERNS.memory)
-    holds = RuleSet([repair.graft.rule, *rules]).holds(
-        latest[latest.labels == 1].columns(live.kinds)
-    )
+    frauds = latest[latest.labels == 1].columns(live.kinds)
+    holds = RuleSet([repair.graft.rule, *rules]).holds(frauds)
     return bool(3 * (holds[0] & holds[1:].any(axis=0)).sum() > holds[0].sum())

@@ -7,8 +7,7 @@ from regraft.model.model import Graft, Model
 from regraft.updater.approval import Hold
 from regraft.updater.candidate import PENDING
 from regraft.updater.docket import Docket
-from regraft.updater.repairs import RuleId, RuleRepair, Subject
-from regraft.updater.wording import change_of
+from regraft.updater.repairs import RuleId, RuleRepair, Subject, by_rate
 
 TREE_SUBJECTS: tuple[Subject, ...] = ("refit", "leaves", "level")
 
@@ -62,24 +61,16 @@ def _with_live_rules(model: Model, docket: Docket) -> tuple[Model, str, list[int
         else f"Dropped the rule, as the model lacks a feature of it: {graft.rule}."
         for graft in others
     ]
-    grafts = (
-        tuple(sorted([*model.grafts, *kept], key=lambda graft: -graft.rate))
-        if kept
-        else model.grafts
-    )
+    grafts = by_rate([*model.grafts, *kept]) if kept else model.grafts
     summary = " ".join(["Published a model.", *sentences])
     return replace(model, grafts=grafts), summary, [graft.id for graft in others]
 
 
 def _decide(command: Command, docket: Docket, quiet_ms: int) -> str | None:
     versions, approvals = docket.versions, docket.approvals
-    open_to = (
-        docket.having("waiting", "rejected")
-        if command.action == "approve"
-        else docket.having("waiting")
-    )
+    open_to = docket.having("waiting", "rejected" if command.action == "approve" else "waiting")
     candidate = next((c for c in open_to if c.record and c.record.version == command.version), None)
-    if candidate is None or candidate.record is None:
+    if candidate is None:
         return f"version {command.version} is not waiting for approval"
     repair = candidate.repair
     if command.action == "reject":
@@ -88,8 +79,7 @@ def _decide(command: Command, docket: Docket, quiet_ms: int) -> str | None:
         approvals.hold(Hold(repair.subject, rules, candidate.purpose, gain, until_ms))
         candidate.step("rejected")
         words = f"{command.author} rejected it{f' ({command.reason})' if command.reason else ''}"
-        evidence = f"Closed because {words}. {change_of(candidate, versions.model).evidence}"
-        candidate.record = versions.close(candidate.record, evidence, rejected=True)
+        docket.close(candidate, words, rejected=True)
         return None
     lifted = approvals.holds_on(candidate, versions.model, docket.labels)
     # One approval of a change to the tree ends the hold that a rollback put on them all.

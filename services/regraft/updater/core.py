@@ -9,7 +9,7 @@ from regraft.chargebacks.sample import MaturedSample
 from regraft.core import Job, Rebuilt, load_state, save_state
 from regraft.estimation.confirmed import explained, is_confirmed
 from regraft.estimation.labelled import LabelledBatch
-from regraft.estimation.parameters import GATE, REFITS
+from regraft.estimation.parameters import GATE, MOST_REMEMBERED, REFITS
 from regraft.estimation.reference import Reference
 from regraft.estimation.settled import from_message
 from regraft.messages import (
@@ -33,8 +33,6 @@ from regraft.updater.grafts import propose_rules
 from regraft.updater.leaves import LeafEvidence
 from regraft.updater.refits import RefitSchedule
 from regraft.updater.repairs import RuleId, TreeRepair
-
-COMMANDS_REMEMBERED = 256
 
 
 @dataclass
@@ -180,7 +178,7 @@ class Updater:
         state, versions = self._state, self._state.docket.versions
         if command.id in state.commands_done:
             return
-        state.commands_done = [*state.commands_done, command.id][-COMMANDS_REMEMBERED:]
+        state.commands_done = [*state.commands_done, command.id][-MOST_REMEMBERED:]
         refusal = obey(command, state.docket, self._settings.monitor.window)
         if refusal is None and command.model is not None:
             state.refits.running = False  # It is of the model before.
@@ -192,7 +190,7 @@ class Updater:
         docket = self._state.docket
         docket.versions.note(version)
         if version.status in ("waiting", "shadow"):
-            docket.versions.close(version, "Closed because the updater lost its state.")
+            docket.versions.close(version, "the updater lost its state.")
         elif version.status == "live":
             docket.watch_live_rules()
             if version.change.kind == "rollback" and version.author != UPDATER:

@@ -1,26 +1,25 @@
 """All the candidates: tries them on each label, and moves each as evidence and people decide."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from regraft.arrays import Bools
 from regraft.durations import MINUTE
 from regraft.estimation.confirmed import is_confirmed
 from regraft.estimation.labelled import LabelledBatch, LabelStore
-from regraft.estimation.parameters import GATE
+from regraft.estimation.parameters import GATE, MOST_REMEMBERED, PATTERNS, REFITS, STRONG_NATS
 from regraft.messages import CaseReport
 from regraft.messages.models import UPDATER
 from regraft.model.columns import Columns
 from regraft.model.model import Decisions, Grafts
 from regraft.settings import RepairSettings
-from regraft.updater.approval import Approvals, Wait, flagged_share
+from regraft.updater.approval import Approvals, Hold, Wait, flagged_share
 from regraft.updater.candidate import PENDING, Candidate, Event, State
 from regraft.updater.gate import Trial
 from regraft.updater.repairs import Repair, RuleId, RuleRepair, Subject, TreeRepair
 from regraft.updater.versions import VersionHistory
 from regraft.updater.wording import change_of, why_it_waits
 
-MOST_WITHDRAWN = 64
 RESTATE_AFTER_MS, RESTATE_GROWTH = 10 * MINUTE, 1.1
 """A waiting version is written again with newer evidence after this long, or this much more."""
 
@@ -58,11 +57,7 @@ class Docket:
         model, tree = self.versions.model, live.tree_probability
         for each in self.having("live", *PENDING):
             if isinstance(repair := each.repair, RuleRepair):
-                grafts = (
-                    tuple(filter(None, [repair.graft]))
-                    if each.reversal
-                    else repair.onto(model).grafts
-                )
+                grafts = repair.onto(model.ungrafted if each.reversal else model).grafts
                 rival = tree if each.reversal else live.probability
                 own = Grafts(grafts).apply(tree, columns)[0]
             else:
@@ -90,32 +85,22 @@ class Docket:
         settings: RepairSettings,
     ) -> None:
         repair, trial, live = candidate.repair, candidate.trial, self.versions.model
-        undecided = trial.labels >= GATE.horizon and not trial.shows_better
-        if trial.shows_worse or (
-            undecided and candidate.state == "on trial" and not self._is_routine(candidate)
-        ):
+        proven, routine = trial.shows_better and trial.gain >= 0, self._is_routine(candidate)
+        undecided = trial.labels >= GATE.horizon and not (trial.shows_better or routine)
+        if trial.shows_worse or (undecided and candidate.state == "on trial"):
             self.drop(candidate, "refuted", "later labels no longer support it")
             return
-        proven = trial.shows_better and trial.gain >= 0
-        if not (proven or self._is_routine(candidate) or candidate.state == "waiting"):
+        if not (proven or routine or candidate.state == "waiting"):
             return
         holds = self.approvals.holds_on(candidate, live, self.labels)
         rule_flags = self._unapproved_flags(repair, patterns)
         wait = self.approvals.reason_to_wait(repair, live, rule_flags, doubted, settings)
         wait = Wait("overruled") if holds or candidate.state == "rejected" else wait
-        if wait is None and (proven or self._is_routine(candidate)):
+        if wait is None and (proven or routine):
             self.publish(candidate, "passed")
         elif candidate.state == "waiting":
             self._restate(candidate, wait)
-        elif (
-            wait
-            and self._is_worth_asking(candidate, proven)
-            and all(
-                proven and trial.gain > 2 * hold.gain and self.versions.time_ms >= hold.until_ms
-                for hold in holds
-                if hold.rejected
-            )
-        ):
+        elif wait and self._is_worth_asking(candidate, proven, holds):
             self._supersede(candidate, "waiting", "rejected")
             candidate.step("asked")
             candidate.record = None
@@ -127,19 +112,24 @@ class Docket:
         if candidate.reverses is not None or self.having("withdrawn", subject=repair.subject):
             return False
         if isinstance(repair, RuleRepair):
-            return repair.pattern is not None and is_confirmed(repair.pattern) and trial.nats >= 0
-        drifts = self.refitted or trial.nats >= GATE.sign_nats
-        if repair.subject != "refit" or not drifts or trial.labels < GATE.routine_labels:
+            live = (each.repair for each in self.having("live", subject=repair.subject))
+            sound = repair.pattern is not None and is_confirmed(repair.pattern) and trial.nats >= 0
+            return sound and all(map(repair.has_outgrown, live))
+        drifts = self.refitted or trial.nats >= STRONG_NATS
+        if repair.subject != "refit" or not drifts or trial.labels < REFITS.shortest_period:
             return False
         step = flagged_share(repair.model) / flagged_share(self.versions.model)
         return abs(math.log(step)) < math.log(GATE.sharp_change) / 2
 
-    def _is_worth_asking(self, candidate: Candidate, proven: bool) -> bool:
-        """Nobody's time is spent on an unproven refit, or on a rule that is still moving."""
-        repair = candidate.repair
+    def _is_worth_asking(self, candidate: Candidate, proven: bool, holds: list[Hold]) -> bool:
+        """Not about an unproven refit, a rule that is still moving, or what was lately rejected."""
+        repair, gain, now_ms = candidate.repair, candidate.trial.gain, self.versions.time_ms
+        rejections = [hold for hold in holds if hold.rejected]
+        if not all(proven and gain > 2 * h.gain and now_ms >= h.until_ms for h in rejections):
+            return False
         if isinstance(repair, RuleRepair) and repair.pattern:
             asked = self.having("waiting", subject=repair.subject)
-            return repair.pattern.frauds >= GATE.frauds_to_ask and not asked
+            return repair.pattern.frauds >= PATTERNS.firm and not asked
         return proven
 
     def _unapproved_flags(self, repair: Repair, patterns: list[CaseReport]) -> float:
@@ -160,26 +150,16 @@ class Docket:
             overdue = abs(versions.now_ms - was.created_at_ms) >= RESTATE_AFTER_MS
             if labels <= was.change.labels * (1 if overdue else RESTATE_GROWTH):
                 return
-        change = change_of(candidate, versions.model)
-        change = replace(
-            change, evidence=f"{change.evidence} {why_it_waits(wait) if wait else ''}".strip()
-        )
-        model = candidate.repair.onto(versions.model)
-        candidate.record = versions.write(
-            "waiting", model, change, number=was.version if was else None
-        )
+        change = change_of(candidate, versions.model, why_it_waits(wait) if wait else "")
+        model, number = candidate.repair.onto(versions.model), was.version if was else None
+        candidate.record = versions.write("waiting", model, change, number=number)
 
     def publish(
         self, candidate: Candidate, event: Event, author: str = UPDATER, note: str = ""
     ) -> None:
         versions, repair, before = self.versions, candidate.repair, self.versions.model
-        change = change_of(candidate, before)
-        if was := candidate.record:
-            how = f"{author} approved it" if event == "approved" else "it went live"
-            versions.close(
-                was,
-                f"Closed because {how}, as version {versions.last_version + 1}. {change.evidence}",
-            )
+        how = f"{author} approved it" if event == "approved" else "it went live"
+        self.close(candidate, f"{how}, as version {versions.last_version + 1}")
         for each in self.having("live", subject=repair.subject):
             candidate.accepted_flags = max(candidate.accepted_flags, each.accepted_flags)
             self.drop(each, "superseded" if candidate.reverses is None else "reversed")
@@ -189,7 +169,7 @@ class Docket:
         if repair.subject == "refit":
             self.refitted = candidate.reverses is None
         candidate.step(event)
-        change = replace(change, evidence=f"{change.evidence} {note}".strip())
+        change = change_of(candidate, before, note)
         candidate.record = versions.write("live", repair.onto(before), change, author)
         candidate.trial, candidate.reversal = Trial(), repair.reversed_on(before)
         if candidate.reverses is not None:
@@ -198,24 +178,17 @@ class Docket:
     def forget_the_tree(self, sparing: Candidate | None = None) -> None:
         """Ends all that rests on the tree that is being replaced. A refit rests on the labels."""
         for each in self.having("live", *PENDING):
-            refit = (
-                each.repair.subject == "refit" and each.state != "live" and each.reverses is None
-            )
-            if (
-                isinstance(each.repair, TreeRepair)
-                and each is not sparing
-                and not (refit and sparing)
-            ):
+            refit = (each.repair.subject, each.purpose) == ("refit", "repair")
+            spared = sparing and (each is sparing or (refit and each.state != "live"))
+            if isinstance(each.repair, TreeRepair) and not spared:
                 self.drop(each, "superseded", "the model that it was to change has been replaced")
-        self.candidates = [
-            each
-            for each in self.candidates
-            if each.state != "withdrawn" or isinstance(each.repair, RuleRepair)
-        ]
+        gone = [each for each in self.having("withdrawn") if isinstance(each.repair, TreeRepair)]
+        self.candidates = [each for each in self.candidates if each not in gone]
 
     def watch_live_rules(self) -> None:
         """Gives each rule of a model that did not come from here a trial of its own."""
         grafts = {RuleId(graft.id): graft for graft in self.versions.model.grafts}
+        live = self.versions.live
         for each in self.having("live"):
             if isinstance(each.repair, RuleRepair):
                 if grafts.get(each.repair.subject) == each.repair.graft:
@@ -224,21 +197,21 @@ class Docket:
                     self.drop(each, "superseded")
         for subject, graft in grafts.items():
             repair, reversal = RuleRepair(subject, graft), RuleRepair(subject, None)
-            self.candidates.append(
-                Candidate(repair, "live", reversal=reversal, record=self.versions.live)
-            )
+            self.candidates.append(Candidate(repair, "live", Trial(), reversal, record=live))
 
     def drop(self, candidate: Candidate, event: Event, because: str = "") -> None:
-        if candidate.record and candidate.state != "live":
-            evidence = change_of(candidate, self.versions.model).evidence
-            self.versions.close(
-                candidate.record,
-                f"Closed because {because or 'a newer repair took its place'}. {evidence}",
-            )
+        if candidate.state != "live":
+            self.close(candidate, because or "a newer repair took its place")
         candidate.step(event)
         candidate.record = candidate.reversal = None
-        gone = [*self.having("lapsed"), *self.having("withdrawn")[:-MOST_WITHDRAWN]]
+        gone = [*self.having("lapsed"), *self.having("withdrawn")[:-MOST_REMEMBERED]]
         self.candidates = [each for each in self.candidates if each not in gone]
+
+    def close(self, candidate: Candidate, because: str, *, rejected: bool = False) -> None:
+        """Ends the version that showed it waiting, if there is one."""
+        if candidate.record:
+            why = f"{because}. {change_of(candidate, self.versions.model).evidence}"
+            candidate.record = self.versions.close(candidate.record, why, rejected=rejected)
 
     def _supersede(self, newer: Candidate, *states: State) -> None:
         for each in self.having(*states, subject=newer.repair.subject):

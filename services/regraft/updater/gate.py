@@ -68,11 +68,9 @@ class Trial:
         nats = np.clip(fits[1] - fits[0], -GATE.most_nats, GATE.most_nats)
         self.labels, self.frauds = self.labels + len(rows), self.frauds + int(labels.sum())
         self.nats += float(nats.sum())
-        for wealth, scores in ((self.wealth_for, nats), (self.wealth_against, -nats)):
-            repeated = rows["same_card"] & (labels == 1)
-            wealth[:] = _bet(
-                np.array(wealth), scores / GATE.most_nats, repeated, GATE.horizon
-            ).tolist()
+        scores, repeated = nats / GATE.most_nats, rows["same_card"] & (labels == 1)
+        for wealth, side in ((self.wealth_for, 1), (self.wealth_against, -1)):
+            wealth[:] = _bet(np.array(wealth), side * scores, repeated, GATE.horizon).tolist()
         weights = (policy.flags(own, amounts) * 1.0 - policy.flags(rival, amounts)) / rows["chance"]
         if weights.any():
             real, if_fraud, if_genuine = (
@@ -93,8 +91,6 @@ class Trial:
 def _bet(wealth: Floats, scores: Floats, repeated: Bools, horizon: int) -> Floats:
     """Scores are from -1 to 1. One card's further frauds can lose a bet, and never win one."""
     for row, score in enumerate(scores):
-        wealth = (wealth + 1 / horizon) * (
-            1 + STAKES * (min(score, 0.0) if repeated[row] else score)
-        )
-        wealth = np.minimum(wealth, horizon)  # So that old proof gives way to new.
+        growth = 1 + STAKES * (min(score, 0.0) if repeated[row] else score)
+        wealth = np.minimum((wealth + 1 / horizon) * growth, horizon)  # Old proof gives way to new.
     return wealth

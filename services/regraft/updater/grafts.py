@@ -24,16 +24,12 @@ def propose_rules(patterns: Sequence[CaseReport], docket: Docket) -> None:
             continue
         if (new := wanted.get(old.subject)) is None:
             docket.drop(candidate, "refuted", "later labels no longer support it")
-        elif candidate.state != "on trial" and _has_outgrown(new, old):
+            continue
+        # A rule that a person has been shown stays as it is, until far more labels show another.
+        differs = new.pattern and old.pattern and new.pattern.rule != old.pattern.rule
+        if candidate.state != "on trial" and differs and new.has_outgrown(old):
             docket.drop(candidate, "superseded")
     # While one rule waits, the pattern's latest is still tried: it may need nobody's approval.
     for repair in wanted.values():
         if not docket.having("rejected", subject=repair.subject):
             docket.propose(repair)
-
-
-def _has_outgrown(new: RuleRepair, old: RuleRepair) -> bool:
-    """A rule that a person has been shown stays as it is, unless twice the labels show another."""
-    if not (new.pattern and old.pattern):
-        return False
-    return new.pattern.rule != old.pattern.rule and new.pattern.labels >= 2 * old.pattern.labels

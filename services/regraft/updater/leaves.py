@@ -7,7 +7,7 @@ import numpy as np
 
 from regraft.arrays import Floats, Ints
 from regraft.estimation.labelled import LabelledBatch
-from regraft.estimation.parameters import GATE
+from regraft.estimation.parameters import GATE, STRONG_NATS
 from regraft.estimation.reference import Reference
 from regraft.learning.repairs import best_multiplier, repair_leaf, without_needless_expansions
 from regraft.messages import SuspiciousLeaf
@@ -45,9 +45,7 @@ class LeafEvidence:
             )
             if repair and repair.kind in allowed:
                 model = replace(model, tree=repair.tree)
-                miscounts.append(
-                    replace(self._miscount(leaf.leaf, rows), expanded=repair.kind == "expand")
-                )
+                miscounts.append(self._miscount(leaf.leaf, rows, repair.kind == "expand"))
         model = replace(model, tree=without_needless_expansions(model.tree))
         return TreeRepair("leaves", model, tuple(miscounts)) if miscounts else None
 
@@ -55,13 +53,11 @@ class LeafEvidence:
         """None unless one factor on all the odds fits the latest labels clearly better."""
         rows = np.arange(len(self._batch))[-GATE.level_labels :]
         factor, nats = best_multiplier(self._batch.labels[rows], self._expected[rows])
-        if nats < GATE.sign_nats:
+        if nats < STRONG_NATS:
             return None
-        miscount = self._miscount(int(self._live.tree.ids[0]), rows)
-        return TreeRepair(
-            "level", replace(self._live, level=self._live.level * factor), (miscount,)
-        )
+        model = replace(self._live, level=self._live.level * factor)
+        return TreeRepair("level", model, (self._miscount(int(model.tree.ids[0]), rows),))
 
-    def _miscount(self, node: int, rows: Ints) -> Miscount:
+    def _miscount(self, node: int, rows: Ints, expanded: bool = False) -> Miscount:
         frauds, expected = self._batch.labels[rows].sum(), self._expected[rows].sum()
-        return Miscount(node, len(rows), int(frauds), float(expected))
+        return Miscount(node, len(rows), int(frauds), float(expected), expanded)

@@ -56,14 +56,22 @@ class RuleRepair:
     """The share of transactions that it flags and the tree does not."""
 
     def onto(self, live: Model) -> Model:
-        grafts = [
-            *(g for g in live.grafts if g.id != self.subject.graft),
-            *filter(None, [self.graft]),
-        ]
-        return replace(live, grafts=tuple(sorted(grafts, key=lambda graft: -graft.rate)))
+        others = [graft for graft in live.grafts if graft.id != self.subject.graft]
+        return replace(live, grafts=by_rate([*others, *filter(None, [self.graft])]))
 
     def reversed_on(self, live: Model) -> "RuleRepair":
         return RuleRepair(self.subject, None)
 
+    def has_outgrown(self, older: "Repair") -> bool:
+        """Whether it rests on twice the labels. Short of proof, nothing less changes a rule."""
+        if not (self.pattern and isinstance(older, RuleRepair) and older.pattern):
+            return True
+        return self.pattern.trial_labels >= 2 * older.pattern.trial_labels
+
 
 Repair = TreeRepair | RuleRepair
+
+
+def by_rate(grafts: list[Graft]) -> tuple[Graft, ...]:
+    """Highest first, since the first that holds applies."""
+    return tuple(sorted(grafts, key=lambda graft: -graft.rate))

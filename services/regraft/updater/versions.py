@@ -46,11 +46,8 @@ class VersionHistory:
         if version.status == "live":
             self.live = version
 
-    def close(
-        self, version: ModelVersion, evidence: str, *, rejected: bool = False
-    ) -> ModelVersion:
-        change = replace(version.change, evidence=evidence.strip())
-        self.written.append(
-            closed := replace(version, status="closed", change=change, rejected=rejected)
-        )
+    def close(self, version: ModelVersion, because: str, *, rejected: bool = False) -> ModelVersion:
+        change = replace(version.change, evidence=f"Closed because {because}".strip())
+        closed = replace(version, status="closed", change=change, rejected=rejected)
+        self.written.append(closed)
         return closed

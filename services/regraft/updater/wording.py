@@ -19,8 +19,8 @@ _WAITS = {
 }
 
 
-def change_of(candidate: Candidate, live: Model) -> Change:
-    """What publishing it now would do."""
+def change_of(candidate: Candidate, live: Model, note: str = "") -> Change:
+    """What publishing it now would do. `note` follows the evidence."""
     repair, trial = candidate.repair, candidate.trial
     if isinstance(repair, RuleRepair):
         (kind, summary, grounds), nodes = _of_rule(repair, live), [repair.subject.graft]
@@ -36,9 +36,8 @@ def change_of(candidate: Candidate, live: Model) -> Change:
         if isinstance(repair, TreeRepair):
             kind, summary = "rollback", f"Withdrew version {candidate.reverses}."
     evidence = f"{grounds} {found} {verdict}." if trial.labels else grounds
-    return Change(
-        kind, summary, evidence.strip(), nodes, trial.labels, trial.gain_per_thousand(), extra
-    )
+    evidence = f"{evidence} {note}".strip()
+    return Change(kind, summary, evidence, nodes, trial.labels, trial.gain_per_thousand(), extra)
 
 
 def why_it_waits(wait: Wait) -> str:
@@ -52,11 +51,11 @@ def _of_rule(repair: RuleRepair, live: Model) -> tuple[ChangeKind, str, str]:
     summary = f"{'Refined the' if old else 'Added a'} rule: {new.rule}, at {new.rate:.0%} fraud."
     grounds = ""
     if pattern := repair.pattern:
-        odds = math.exp(min(pattern.evidence, 50))
+        overwhelming = pattern.evidence > math.log(1e6)
+        odds = "over a million" if overwhelming else f"{math.exp(pattern.evidence):,.0f}"
         grounds = (
             f"{pattern.frauds} of {pattern.labels} labels there were fraud, and the pattern "
-            f"predicted them {'over a million' if odds > 1e6 else f'{odds:,.0f}'} times better "
-            "than the model."
+            f"predicted them {odds} times better than the model."
         )
     return "refine" if old else "graft", summary, grounds
 
@@ -79,8 +78,5 @@ def _of_tree(repair: TreeRepair, live: Model) -> tuple[ChangeKind, str, str]:
         for each in repair.miscounts
         if each.node in live.tree.place
     )
-    return (
-        "expand" if any(each.expanded for each in repair.miscounts) else "replace",
-        summary,
-        grounds,
-    )
+    expanded = any(each.expanded for each in repair.miscounts)
+    return "expand" if expanded else "replace", summary, grounds
