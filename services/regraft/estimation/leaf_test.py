@@ -53,6 +53,9 @@ class LeafTests:
         columns = (np.ascontiguousarray(rows[name]) for name in ("label", "same_card", "time_ms"))
         _add(self.statistics, self.since_ms, places, probability, *columns)
 
+    def rising(self, places: Codes) -> Bools:
+        return np.asarray(self.statistics[places][:, MULTIPLIERS > 1].mean(axis=1) > SUSPICION)
+
     def suspicious(self, tree: Tree) -> list[SuspiciousLeaf]:
         mean = self.statistics.mean(axis=1)
         return [

@@ -16,6 +16,8 @@ class PatternParameters:
 
     prior_rate: float = 0.002
     """The chance that a transaction is fraud of a pattern that nobody has seen yet."""
+    prior_rate_in_rising_leaf: float = 0.01
+    """Without it, no fraud is surprising enough in a leaf that was risky already."""
     least_posterior: float = 0.03
     """A pattern less likely than this is not opened, or is closed."""
     confirming_posterior: float = 0.95

@@ -159,7 +159,11 @@ class Patterns:
     def _open_around(self, batch: LabelledBatch, expected: Floats, baseline: DriftBaseline) -> None:
         """Around the two most surprising frauds, if there is room beside likelier patterns."""
         self.open = [each for each in self.open if each.posterior >= self.least_posterior]
-        posteriors = batch.labels * PATTERNS.prior_rate / (PATTERNS.prior_rate + expected)
+        if not batch.labels.any():
+            return
+        rising = baseline.tests.rising(baseline.expects(batch)[1])
+        prior = np.where(rising, PATTERNS.prior_rate_in_rising_leaf, PATTERNS.prior_rate)
+        posteriors = batch.labels * prior / (prior + expected)
         for row in np.argsort(-posteriors, kind="stable")[:2].tolist():
             full = len(self.open) >= PATTERNS.most_open
             weakest = min(self.open, key=lambda each: each.posterior) if full else None
