@@ -30,11 +30,12 @@ class Audit:
         self.patterns, self.store = Patterns(), LabelStore()
         self.baseline, self.turn = DriftBaseline.of(version(1, model())), 1000 * (seed + 1)
 
-    def run(self, turns, rate=0.0):
+    def run(self, turns, rate=0.0, wrong=0.0):
         for self.turn in range(self.turn + 1, self.turn + 1 + turns):  # noqa: B020
             columns, rows = batch(50, self.turn).columns, np.zeros(50, ROW)
             chance = true_chance(examples(50, self.turn).matrix)
             chance += rate * RuleSet([ATTACK]).holds(columns)[0]
+            chance += wrong * (1 - 2 * chance)
             rows["key"], rows["time_ms"] = 50 * self.turn + np.arange(50), START_MS + self.turn
             rows["label"] = np.random.default_rng([self.turn, 1]).random(50) < chance
             rows["chance"], rows["lead"] = 0.01, AUDIT
@@ -61,6 +62,24 @@ def test_an_attack_is_confirmed_near_its_true_region_and_ends_when_labels_say_so
         found += any((own & truth).sum() > 0.7 * (own | truth).sum() for own in ours)
         assert all(each.until_ms for each in audit.run(40).patterns.confirmed.values())
     assert found >= 4
+
+
+def test_wrong_answers_do_not_keep_an_attack_from_being_found():
+    columns, found = batch(20_000, 1).columns, 0
+    for seed in range(3):
+        audit = Audit(seed).run(20, wrong=0.06)
+        assert audit.patterns.noise > 0.04
+        confirmed = audit.run(30, rate=0.8, wrong=0.06).patterns.confirmed.values()
+        truth, *ours = RuleSet([ATTACK, *(each.rule for each in confirmed)]).holds(columns)
+        found += any((own & truth).sum() > 0.5 * (own | truth).sum() for own in ours)
+    assert found >= 2
+
+
+def test_fraud_that_is_little_commoner_than_in_all_traffic_is_left_to_refits():
+    audit = Audit(0).run(30, rate=0.8)
+    assert audit.patterns.confirmed
+    audit.baseline.recent.probability[:] = 0.4
+    assert not any(each.until_ms is None for each in audit.run(20, 0.8).patterns.confirmed.values())
 
 
 @pytest.fixture(scope="module")
