@@ -23,6 +23,7 @@ from regraft.streaming.reader import read
 from regraft.streaming.snapshots import Snapshots
 from regraft.updater.core import State
 from tests.support.kafka import (
+    concerns,
     deployment,
     fresh_settings,
     metric,
@@ -109,3 +110,15 @@ def test_chargebacks_by_file_api_and_topic_are_joined_and_mature(settings, tmp_p
             )
             assert any(api.get("/api/overview").json()["matured_losses"])
             assert "Matured loss:" in api.get("/").text
+
+            rows = rows.join(frame.select(pl.col("id").cast(str), "merchant_category"), on="id")
+            rarest = rows["merchant_category"].value_counts(sort=True)[-1, 0]
+            there = rows.filter(merchant_category=rarest, flagged=False, label=0)
+            there.select(transaction_id="id").write_csv(file)
+            place = f'chargebacks are where merchant_category is "{rarest}"'
+            assert place in regraft("chargebacks", "import", file)
+            assert place in regraft("status")
+            assert "ChargebacksConcentrated" in concerns(cluster)
+            wait_for(lambda: rarest in str(api.get("/api/overview").json()["cases"]))
+            shown = json.loads(regraft("status", "--json"))["chargebacks"]["concentrations"]
+            assert shown[0]["example"] is None

@@ -21,6 +21,7 @@ from regraft.messages import (
     Chargeback,
     ChargebackReport,
     Concentration,
+    ImportReceipt,
     SuspiciousLeaf,
     Transaction,
 )
@@ -90,6 +91,12 @@ def test_a_concentration_is_shown_without_masked_values(tmp_path):
     found = Concentration(None, RULE, 275, 439, 0.01, "a", example, wall_ms())
     report = ChargebackReport(wall_ms(), 439, 0, 0, None, False, concentrations=[found])
     site.desk.take([version(1), report])
+    site.kafka.receipt = ImportReceipt("i", 439, 0, 0, 0, 0, [], 0, [found])
+    body = {"chargebacks": [{"transaction_id": "a"}]}
+    reply = site.client("bank", "approver").post("/api/chargebacks", json=body)
+    assert reply.json()["receipt"]["concentrations"][0]["chargebacks"] == 275
+    assert EMAIL not in reply.text
+    assert "Infinity" not in reply.text
     for path in ("/", "/api/overview"):
         text = site.client().get(path).text
         assert "275 of 439 chargebacks are where amount" in text

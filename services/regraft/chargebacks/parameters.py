@@ -67,6 +67,8 @@ class SearchParameters:
     """Of the chargebacks searched. Anything smaller is left to profiles and refits."""
     fewest: int = 5
     """Fewer chargebacks are not worth a scan of the log."""
+    loosest_condition: float = 0.75
+    """One that keeps more of a region only trims its outliers, and makes it harder to read."""
     most_found: int = 3
     traffic_rows: int = 20_000
     gathered: int = 250
