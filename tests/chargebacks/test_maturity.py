@@ -142,7 +142,7 @@ def test_the_sample_stays_bounded_and_still_stands_for_the_traffic(monkeypatch):
     monkeypatch.setattr(sample, "SAMPLE", SampleParameters(rows_kept=2000))
     run(shop := Shop(**COMPLETE), 20, rows=3000)
     kept = sample.MaturedSample()
-    for message in shop.all(MaturedRows):
+    for message in 2 * shop.all(MaturedRows):  # As after the recorder has lost its state.
         kept.add(message)
     batch, days = kept.in_order(), shop.days[: (kept.until_ms - START_MS) // DAY]
     weights, risky = 1 / batch.rows["chance"], batch.matrix(["risk"])[:, 0] > 1

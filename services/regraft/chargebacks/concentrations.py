@@ -138,8 +138,8 @@ class _Test:
         conditions: tuple[Condition, ...] = ()
         while len(conditions) < SLOTS and (best := self._best(axes, inside)):
             axis, test = best
-            kept = self._expected[inside & axis.holds(test)].sum() / self._expected[inside].sum()
-            if kept > SEARCH.loosest_condition:
+            kept = self._expected[inside & axis.holds(test)].sum()
+            if kept >= SEARCH.loosest_condition * self._expected[inside].sum():
                 return
             inside, conditions = inside & axis.holds(test), (*conditions, axis.condition(test))
             axes, correction = (

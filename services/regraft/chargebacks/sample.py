@@ -1,7 +1,7 @@
 """A bounded, weighted sample of matured rows: how it is drawn, carried and kept for refits."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -60,6 +60,10 @@ class MaturedSample(Table):
     until_ms: int | None = None
     """The end of the latest period in it."""
     periods_since_refit: int = 0
+    taken: list[int] = field(default_factory=list)
+    """The ends of its periods, in the order in which they came."""
+    taking: int | None = None
+    """The end of the one whose messages are still coming."""
 
     @property
     def is_due(self) -> bool:
@@ -67,15 +71,20 @@ class MaturedSample(Table):
         return self.periods_since_refit >= SAMPLE.periods_a_refit
 
     def add(self, message: MaturedRows) -> None:
+        """A recorder that has lost its state sends periods again. They count once."""
+        if (end_ms := message.period.end_ms) != self.taking:
+            self.taking = None if end_ms in self.taken else end_ms
+            if self.taking is None:
+                return
+            self.taken = [*(at for at in self.taken if at > end_ms - SAMPLE.oldest_ms), end_ms]
+            self.periods_since_refit += 1
+        self.until_ms = max(self.until_ms or end_ms, end_ms)
         rows = np.zeros(len(message.times_ms), ROW)
         rows["time_ms"], rows["label"] = message.times_ms, message.frauds
         rows["chance"], rows["probability"] = message.chances, message.probabilities
         values = np.frombuffer(message.values, "<f8").reshape(len(rows), len(message.features))
         self.append(LabelledBatch(rows, values, message.features))
         self.names |= {category_value(name): name for name in message.categories}
-        if self.until_ms is None or message.period.end_ms > self.until_ms:
-            self.until_ms = message.period.end_ms
-            self.periods_since_refit += 1
         if self.size > (most := min(SAMPLE.rows_kept, SAMPLE.cells_kept // len(self.fields))):
             self._thin(most * 4 // 5, self.until_ms)
 
