@@ -19,12 +19,12 @@ def test_a_rule_that_scorers_no_longer_apply_fails(version):
     assert rules_kept(version(2, -1), [version(3, -1)], CAUGHT.filter(leaf=3)).wrong == 1
 
 
-@pytest.mark.parametrize(("on_the_release", "wrong"), [(5, 0), (0, 1), (10, 1), (4, 1)])
+@pytest.mark.parametrize(("on_the_release", "wrong"), [(5, 0), (0, 1), (11, 1), (4, 1)])
 def test_the_first_processes_must_run_the_release_and_the_rest_this_checkout(
     tmp_path, on_the_release, wrong
 ):
     release, processes = tmp_path / "release", []
-    for number in range(10):
+    for number in range(11):
         source = release if number < on_the_release else CHECKOUT / "services"
         log = tmp_path / f"{number}.log"
         log.write_text(f"{source / 'regraft'}\nready\n")
