@@ -47,7 +47,7 @@ class Inputs:
 
     def with_categories(self, nodes: Nodes) -> Nodes:
         """Turns each threshold on a rank into the set of categories that go left."""
-        splits = np.flatnonzero(np.isin(nodes.feature, list(self._ranks))).tolist()
+        splits = [node for node, place in enumerate(nodes.feature.tolist()) if place in self._ranks]
         return nodes.with_categories(
             {n: self._ranks[int(nodes.feature[n])] <= nodes.threshold[n] for n in splits}
         )
