@@ -36,8 +36,8 @@ log = logging.getLogger(__name__)
 RECORDS_AT_ONCE = 64
 RECORD_WORTH, LABEL_WORTH = 50, 500
 """Reading a record of the log, or a label, takes about as long as counting this many payments."""
-LABELS_PATIENCE_S = 5
-"""At the start. If labels cannot be read for this long, scoring begins without the latest."""
+LABELS_PATIENCE_S = 10
+"""At the start. Any labels that are still unread then are learnt while scoring goes on."""
 
 
 class ProfileKeeper:
@@ -180,9 +180,9 @@ class ProfileKeeper:
         self._saver.unsaved += len(payments) + RECORD_WORTH * len(records)
         return self._replica.add(header, payments)
 
-    def _learn(self) -> bool | None:
-        """Whether labels have been read to the topic's end, or None if none came."""
-        caught_up = None
+    def _learn(self) -> bool:
+        """Whether these were the last labels on the topic."""
+        caught_up = False
         for arrival in self._labels.arrived():
             self._core.learn(arrival.labels)
             self._replica.labels_read, caught_up = arrival.read, arrival.caught_up
@@ -192,9 +192,7 @@ class ProfileKeeper:
 
     def _wait_for_labels(self) -> None:
         deadline = time.monotonic() + LABELS_PATIENCE_S
-        while not (caught_up := self._learn()) and time.monotonic() < deadline:
-            if caught_up is not None:
-                deadline = time.monotonic() + LABELS_PATIENCE_S
+        while not self._learn() and time.monotonic() < deadline:
             self._alive()
             time.sleep(0.01)
 

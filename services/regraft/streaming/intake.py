@@ -13,6 +13,8 @@ from regraft.streaming.progress import Progress
 log = logging.getLogger(__name__)
 
 BATCH_RECORDS, BATCH_BYTES = 40_000, 12_000_000
+FIRST_RECORDS, BATCH_S = 1000, 2.0
+"""A batch is kept to about this long, so a starved scorer's Kafka transactions still commit."""
 _FETCHING = {
     "fetch.max.bytes": 8_000_000,
     "queued.max.messages.kbytes": 16_384,
@@ -47,7 +49,8 @@ class Intake:
         self._held_until: dict[Place, float] = {}
         self._rebalanced = False
         self._failure: Exception | None = None
-        self._limit = 1000
+        self._limit = self._affordable = FIRST_RECORDS
+        self._taken, self._taken_at = 0, 0.0
         self.portion = 0.0
         """The share of the input's partitions that this scorer holds."""
         self.group: object = None
@@ -81,7 +84,7 @@ class Intake:
         before = self._client_positions()
         records = self._consumer.consume(1, IDLE_WAIT_S)
         if records:
-            records += self._consumer.consume(self._limit - 1, gather_s)
+            records += self._consumer.consume(min(self._limit, self._affordable) - 1, gather_s)
             sizes = [len(record) for record in records[:: 1 + len(records) // 64]]
             self._limit = max(2, min(BATCH_RECORDS, BATCH_BYTES * len(sizes) // (sum(sizes) + 1)))
         if self._failure is not None:
@@ -96,6 +99,7 @@ class Intake:
             # Some may be from before the rebalance, and by now another scorer's.
             self.rewind()
             return []
+        self._taken, self._taken_at = len(records), time.monotonic()
         return records
 
     def to_commit(self, decided: Offsets, held: Collection[Place]) -> Offsets:
@@ -114,6 +118,8 @@ class Intake:
     def done(self, offsets: Offsets) -> None:
         self._positions |= offsets
         self._unsaved.clear()
+        pace = self._taken / (time.monotonic() - self._taken_at)
+        self._affordable = max(FIRST_RECORDS, int(pace * BATCH_S))
         if offsets and not self._transactional:
             self._consumer.store_offsets(offsets=as_partitions(offsets, self.source.id))
 

@@ -18,11 +18,11 @@ from regraft.streaming.formats.profile_records import SHARDS, ShardHeader, read_
 from regraft.streaming.incidents import report_skip
 from regraft.streaming.offsets import kept_offsets
 from regraft.streaming.outbox import TransactionalOutbox
-from regraft.streaming.raw import log_consumer, scan
+from regraft.streaming.raw import log_consumer, scan, wait_for_writers
 
 STATE, CHANGES = "profile-state", "profile-changes"
-WRITE_TIMEOUT_MS = 120_000
-"""For one Kafka transaction, which may hold all of a model's profiles of one entity."""
+SAVE_TIMEOUT_MS, SEED_TIMEOUT_MS = 15_000, 300_000
+"""For one Kafka transaction, which holds up restores if its writer dies. Seeds may be huge."""
 
 Shard = tuple[ShardHeader, Records]
 
@@ -31,6 +31,7 @@ def read_shards(cluster: Cluster, fingerprint: str) -> Generator[Shard]:
     """The pieces of all shards under this key. A later copy of a row replaces an earlier."""
     topic = cluster.topic(STATE)
     with closing(log_consumer(cluster, {"max.partition.fetch.bytes": 16 * 2**20})) as consumer:
+        wait_for_writers(cluster, consumer, topic)
         for record in scan(consumer, topic, at_once=16):
             if (value := record.value()) is None:
                 continue
@@ -48,10 +49,10 @@ def read_shards(cluster: Cluster, fingerprint: str) -> Generator[Shard]:
 class ShardWriter:
     """A new one with the same name fences this one."""
 
-    def __init__(self, cluster: Cluster, name: str) -> None:
+    def __init__(self, cluster: Cluster, name: str, timeout_ms: int = SAVE_TIMEOUT_MS) -> None:
         self._topic = cluster.topic(STATE)
         identity = {"transactional.id": cluster.name(name)}
-        defaults = {"transaction.timeout.ms": WRITE_TIMEOUT_MS, "queue.buffering.max.kbytes": 65536}
+        defaults = {"transaction.timeout.ms": timeout_ms, "queue.buffering.max.kbytes": 65536}
         self._outbox = TransactionalOutbox(cluster.producer(identity, defaults))
 
     def write(self, shards: Iterable[Shard]) -> None:
@@ -81,8 +82,12 @@ def hand_over_profiles(cluster: Cluster, model: Model) -> Model:
     _need_secret(cluster.settings)
     key = cluster.settings.profile_key
     if (warm := for_deployment(model, key).warm) and warm.payments:
-        with cluster.trying_to("write the model's profiles"):
-            _seed(cluster, warm)
+        with (
+            cluster.trying_to("write the model's profiles"),
+            # Made first, as that aborts what an interrupted publish left open.
+            closing(ShardWriter(cluster, "scorer-profile-seeds", SEED_TIMEOUT_MS)) as writer,
+        ):
+            _seed(cluster, writer, warm)
     return replace(model, warm=Warm({}, {}, NEVER, key.fingerprint))
 
 
@@ -94,7 +99,7 @@ def _need_secret(settings: Settings) -> None:
         )
 
 
-def _seed(cluster: Cluster, warm: Warm) -> None:
+def _seed(cluster: Cluster, writer: ShardWriter, warm: Warm) -> None:
     """Writes the profiles of each kind of entity that the deployment has none of.
 
     Any others have gone on from an earlier model's, and a later history must not replace them.
@@ -115,9 +120,8 @@ def _seed(cluster: Cluster, warm: Warm) -> None:
         log_id=existing(cluster, [log])[log].id,
         log_offsets=(kept_offsets(cluster, [(log, 0)])[log, 0].stop,),
     )
-    with closing(ShardWriter(cluster, "scorer-profile-seeds")) as writer:
-        for entity in sorted(unseeded):
-            writer.write(_warm_shards(warm, start.model_copy(update={"entity": entity})))
+    for entity in sorted(unseeded):
+        writer.write(_warm_shards(warm, start.model_copy(update={"entity": entity})))
 
 
 def _warm_shards(warm: Warm, start: ShardHeader) -> Iterator[Shard]:

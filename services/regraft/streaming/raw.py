@@ -61,19 +61,21 @@ def scan(
         consumer.unassign()
 
 
+def wait_for_writers(cluster: Cluster, consumer: Consumer, topic: str) -> None:
+    """One writer's open Kafka transaction hides all that others have committed since it began."""
+    end = kept_offsets(cluster, [(topic, 0)])[topic, 0].stop
+    deadline = time.monotonic() + PATIENCE_S
+    while watermarks(consumer, topic)[1] < end:
+        if time.monotonic() > deadline:
+            raise KafkaUnavailable(f"a Kafka transaction is still open on {topic}")
+        time.sleep(0.05)
+
+
 def read_table(cluster: Cluster, topic: str) -> dict[bytes, bytes]:
     """The latest value of each key in a compacted topic of one partition."""
     table: dict[bytes, bytes] = {}
     with closing(log_consumer(cluster)) as consumer:
-        # One writer's open Kafka transaction hides all that others have committed since it began.
-        end, deadline = (
-            kept_offsets(cluster, [(topic, 0)])[topic, 0].stop,
-            time.monotonic() + PATIENCE_S,
-        )
-        while watermarks(consumer, topic)[1] < end:
-            if time.monotonic() > deadline:
-                raise KafkaUnavailable(f"a Kafka transaction is still open on {topic}")
-            time.sleep(0.05)
+        wait_for_writers(cluster, consumer, topic)
         for record in scan(consumer, topic):
             key, value = record.key(), record.value()
             if key is not None and value is not None:
