@@ -20,7 +20,7 @@ def test_the_demo_tells_the_whole_story_when_piped_and_ignores_the_users_setting
     assert run.returncode == 0, run.stdout + run.stderr
     told = re.findall(r"^([A-Z]\w+)  ", run.stdout, re.MULTILINE)
     assert told.index("Calm") < told.index("Attack") < told.index("Recovered") < told.index("Saved")
-    assert {"Asking", "Estimate", "Repair"} <= set(told)
+    assert {"Profiles", "Asking", "Estimate", "Repair"} <= set(told)
     assert re.search(r"http://127\.0\.0\.1:\d+/sign-in/link\?code=\S{30}", run.stdout)
     assert int(re.search(r"^Saved +([\d,]+)", run.stdout, re.MULTILINE)[1].replace(",", "")) > 3000
     assert "\x1b" not in run.stdout

@@ -1,6 +1,7 @@
 """`regraft simulate`."""
 
 import sys
+from datetime import UTC, date, datetime, time
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -19,6 +20,7 @@ def simulate(
     out: Path | None = None,
     rows: Annotated[int, Parameter(validator=validators.Number(gte=100, lte=20_000_000))] = 300_000,
     days: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=3650))] = 30,
+    start: date = simulator.START.date(),  # noqa: B008
     attack: Shape = "two-features",
     schemes: Annotated[bool, Parameter(negative="")] = False,
     seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
@@ -36,6 +38,8 @@ def simulate(
         How many payments, before the attack adds its own.
     days
         The time that they span.
+    start
+        The first day, so that one file can follow another.
     attack
         Where to plant a burst of new fraud, from 50% to 85% of the way through.
     schemes
@@ -57,7 +61,10 @@ def simulate(
     check_writable(out)
     region = simulator.REGIONS.get(attack)
     attacks = [simulator.Attack(region, start=0.5, end=0.85, added=0.01)] if region else []
-    payments = simulator.simulate(rows, days=days, seed=seed, attacks=attacks, schemes=schemes)
+    first = datetime.combine(start, time(), UTC)
+    payments = simulator.simulate(
+        rows, days=days, start=first, seed=seed, attacks=attacks, schemes=schemes
+    )
     write_table(payments, out)
     planted = f", with an attack planted where {region}" if region else ""
     print(f"Wrote {len(payments):,} simulated payments to {out}{planted}.", file=sys.stderr)

@@ -3,16 +3,18 @@
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from datetime import timedelta
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from secrets import token_hex
 
+import polars as pl
+from confluent_kafka import Consumer, TopicPartition
+
 from regraft.console.service import Console
-from regraft.demo.books import FIRST_DAY, READS, Books, Day
+from regraft.demo.books import READS, Books, Day
 from regraft.demo.operator import Operator
-from regraft.demo.shop import Shop, first_model, payments
+from regraft.demo.shop import LABEL_BUDGET, Shop, attacked, days_with_schemes, profiled_model
 from regraft.errors import RegraftError
 from regraft.offline.simulator import Attack
 from regraft.parts import PARTS, Parts, started
@@ -20,10 +22,10 @@ from regraft.settings import Settings
 from regraft.streaming.cluster import Cluster
 from regraft.streaming.commands import submit
 from regraft.streaming.embedded import embedded_cluster
+from regraft.streaming.formats.blocks import decode_block
 from regraft.streaming.reader import Reader
 
-DAY_ROWS, BATCH_ROWS = 4000, 125
-LABEL_BUDGET = 0.03
+BATCH_ROWS = 125
 MOST_UNMONITORED, MOST_UNANSWERED = 1200, 40
 """Payments wait when the services are this far behind, so a slow machine tells the same story."""
 PATIENCE_S = 300
@@ -37,7 +39,9 @@ class Stage:
     shop: Shop
     operator: Operator
     reader: Reader
+    blocks: Consumer
     parts: Parts
+    days: Iterator[pl.DataFrame] = field(default_factory=days_with_schemes)
 
     def sign_in_link(self) -> str:
         return self.console.sign_in_link("you", "approver")
@@ -46,7 +50,7 @@ class Stage:
         """Sends the next day's payments at up to `rate` a second, and yields after each batch."""
         books = self.books
         gone = books.days[-1].number if books.days else 0
-        table = payments(DAY_ROWS, FIRST_DAY + timedelta(days=gone), 1, [attack] if attack else [])
+        table = attacked(next(self.days), attack) if attack else next(self.days)
         books.days.append(Day(gone + 1, attacked=attack is not None))
         for batch in table.iter_slices(BATCH_ROWS):
             began = time.monotonic()
@@ -70,6 +74,9 @@ class Stage:
             self.parts.check()
             for record in self.reader.poll(TICK_S):
                 books.take(record.message)
+            for block in self.blocks.consume(100, 0):
+                if block.error() is None:
+                    books.take(decode_block(block.value() or b""))
             self.operator.work()
             if done() and time.monotonic() >= not_before:
                 return
@@ -92,15 +99,20 @@ def staged() -> Iterator[Stage]:
         parts = stack.enter_context(
             started(settings, "scorer", "monitor", "updater", "recorder", log_level="ERROR")
         )
-        model, shop = first_model(), Shop(cluster)
+        model, shop = profiled_model(), Shop(cluster, schemes=True)
         reader = stack.enter_context(Reader(cluster, READS, models=False))
+        blocks, topic = (
+            stack.enter_context(closing(cluster.consumer())),
+            cluster.topic("decision-blocks"),
+        )
+        blocks.assign([TopicPartition(topic, each, 0) for each in cluster.partitions(topic)])
         console = stack.enter_context(Console(settings))
         parts.check()
         reason = "Trained on simulated payments."
         submit(cluster, "publish", "demo", reason, model=model, timeout_s=PATIENCE_S)
         token = console.token("simulated-operator", "operator")
         operator = Operator(console.url, token, shop.label_of)
-        yield Stage(Books(model), console, shop, operator, reader, parts)
+        yield Stage(Books(model), console, shop, operator, reader, blocks, parts)
 
 
 def _settings(brokers: str, folder: Path) -> Settings:
@@ -108,7 +120,7 @@ def _settings(brokers: str, folder: Path) -> Settings:
     return Settings.model_validate(
         {
             "kafka": {"brokers": brokers},
-            "input": {"card": "card"},
+            "input": {"card": "card", "entities": ["merchant"]},
             "labels": {"budget": LABEL_BUDGET},
             "monitor": {"window": "1d"},
             "console": {"port": 0, "users_file": folder / "users.json"},

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from regraft.demo.books import Books
 from regraft.demo.screen import Screen
-from regraft.demo.shop import HISTORY_ROWS
-from regraft.demo.stage import LABEL_BUDGET, Stage, staged
+from regraft.demo.shop import HISTORY_ROWS, LABEL_BUDGET
+from regraft.demo.stage import Stage, staged
 from regraft.errors import RegraftError
 from regraft.offline.simulator import REGIONS, REVIEW_COST, Attack
 
@@ -24,7 +24,7 @@ RECOVERED = 0.85
 def tell(screen: Screen, go_on: bool) -> None:
     """Raises RegraftError if the story does not happen. With `go_on`, it returns on Ctrl-C."""
     screen.title("Regraft", "The services are real. The payments and the attack are simulated.")
-    screen.say("Starting", "A built-in Kafka cluster, the scorer, monitor, updater and console.")
+    screen.say("Starting", "A built-in Kafka cluster, and all five parts.")
     with staged() as stage:
         _introduce(stage, screen)
         with screen.live():
@@ -41,7 +41,8 @@ def tell(screen: Screen, go_on: bool) -> None:
 def _introduce(stage: Stage, screen: Screen) -> None:
     screen.say(
         "Trained",
-        f"A tree of {len(stage.books.frozen.tree.leaves)} leaves, on {HISTORY_ROWS:,} payments. "
+        f"A tree of {len(stage.books.frozen.tree.leaves)} leaves, on {HISTORY_ROWS:,} payments, "
+        "with a profile of each card and merchant. "
         f"A flag costs {REVIEW_COST:g} to review, and missed fraud costs its amount. "
         f"Besides reviews, Regraft may buy labels for {LABEL_BUDGET:.0%} of payments.",
     )
@@ -50,7 +51,11 @@ def _introduce(stage: Stage, screen: Screen) -> None:
 
 
 def _calm(stage: Stage, screen: Screen) -> None:
-    screen.say("Calm", "Ordinary payments start to flow, with a little everyday fraud.", "green")
+    screen.say(
+        "Calm",
+        "Payments flow, with everyday fraud: stolen cards, compromised merchants, card testing.",
+        "green",
+    )
     for _ in range(CALM_DAYS):
         _play_day(stage, screen, None, RATE)
     stage.settle()
@@ -103,7 +108,7 @@ def _encore(stage: Stage, screen: Screen) -> None:
 
 
 def _begin(region: str, screen: Screen) -> Attack:
-    line = f"Stolen cards start paying where {REGIONS[region]}. Nobody tells Regraft."
+    line = f"A new kind of fraud begins, where {REGIONS[region]}. Nobody tells Regraft."
     screen.say("Attack", line, "red")
     return Attack(REGIONS[region], start=0, added=BURST)
 
@@ -119,6 +124,9 @@ def _report(books: Books, screen: Screen) -> None:
             line = f"Version {version.version} is live. {change.summary} {change.evidence}"
             screen.say("Repair" if version.author == "updater" else "Command", line, "magenta")
     books.news.clear()
+    for scheme in sorted(books.caught.keys() - books.told):
+        screen.say("Profiles", f"{scheme.capitalize()}. A fraud of {books.caught[scheme]}.")
+        books.told.add(scheme)
     screen.update(books)
 
 

@@ -19,6 +19,7 @@ _CARD_COLUMNS = ("card", "country", "card_type", "account_age_days")
 _SHARE_OF_TRAFFIC = 0.002
 """About what each scheme makes up."""
 _SPREE_PAYMENTS, _TESTS_IN_A_BURST, _COMPROMISED_PAYMENTS = 8, 25, 30
+_INFLATION = 4
 
 
 def with_schemes(table: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
@@ -37,12 +38,19 @@ def with_schemes(table: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
 
 
 def _compromised_merchants(table: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
-    """A run of one merchant's own payments turns to fraud, and looks as it did before."""
+    """A run of one merchant's own payments turns to fraud, at amounts that have been inflated."""
     hit = np.zeros(len(table), bool)
+    rows_of = (
+        table.with_row_index()
+        .group_by("merchant")
+        .agg("index")
+        .rows_by_key("merchant", unique=True)
+    )
     for first in _occasions(table, _COMPROMISED_PAYMENTS, rng).tolist():
-        own = (table["merchant"][first:] == table["merchant"][first]).arg_true()
-        hit[first + own[:_COMPROMISED_PAYMENTS].to_numpy()] = True
+        own = np.array(rows_of[table["merchant"][first]][0])
+        hit[own[own >= first][:_COMPROMISED_PAYMENTS]] = True
     return table.with_columns(
+        amount=pl.col("amount") * pl.Series(np.where(hit, _INFLATION, 1)),
         label=pl.col("label") | pl.Series(hit).cast(pl.Int8),
         scheme=pl.when(pl.Series(hit)).then(pl.lit(COMPROMISED_MERCHANT)),
     )
