@@ -15,12 +15,21 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import polars as pl
+
 from benchmarks.kafka.audit import Audit
 from benchmarks.kafka.checks import Check, run_checks
 from benchmarks.kafka.drills import Drills
 from benchmarks.kafka.logged import logged_once, read_log
 from benchmarks.kafka.mishaps import Mishaps
-from benchmarks.kafka.stage import PATIENCE_S, Stage, attacked_payments, first_model
+from benchmarks.kafka.profiled import counted_once, lag_of
+from benchmarks.kafka.stage import (
+    PATIENCE_S,
+    Stage,
+    attacked_payments,
+    first_model,
+    training_payments,
+)
 from benchmarks.kafka.workload import RUNNING, Workload, all_running, aside, topics_of
 from deploy.kafka.local import LocalKafka, free_ports
 from regraft.errors import RegraftError
@@ -53,7 +62,9 @@ def deploy(stage: Stage, model: Model, rate: int) -> Workload:
     ensure_topics(cluster)
     for part in RUNNING:
         stage.start(part)
-    episodes = (attacked_payments(n, EPISODE_ROWS, days=10) for n in itertools.count())
+    episodes = (
+        attacked_payments(n, EPISODE_ROWS, 10, bool(model.entities)) for n in itertools.count()
+    )
     workload = Workload(stage, episodes, rate)
     submit(cluster, "publish", "faults", model=model, timeout_s=PATIENCE_S)
     stage.wait_until_ready()
@@ -84,20 +95,32 @@ def break_and_mend(
             kafka.brokers,
             # A scorer that loses its place then skips the backlog, and so loses payments.
             kafka={"start": "latest"},
+            # Keyed by id, so both scorers see payments of every card and merchant.
+            input={"card": "card", "entities": ["merchant"]},
+            secret="faults",
             registry={"url": registry.url},
             console={"port": free_ports(1)[0]},
         )
         with Stage(settings, folder) as stage:
             workload = deploy(stage, model, size.payments_a_second)
             mishaps = Mishaps(stage, kafka, registry, seed)
-            with workload.flowing(), aside(partial(give_commands, Cluster(settings), model)):
+            with (
+                workload.flowing(probed=True),
+                aside(partial(give_commands, Cluster(settings), model)),
+            ):
                 strike_all(mishaps, mishaps.plan(size.rounds))
                 yield mishaps.hits()
                 yield from Drills(stage, kafka, NODES).run()
                 stage.wait_for(lambda: workload.feed.payments_sent >= size.least_payments)
+                yield lag_of(stage.running("scorer"))
             yield all_running(stage)
-        yield from workload.checks(audit := Audit(topics_of(stage)))
-        yield logged_once(read_log(Path(settings.decision_log.location)), audit.decisions)
+        log = read_log(Path(settings.decision_log.location))
+        yield from workload.checks(audit := Audit(topics_of(stage)), log)
+        yield logged_once(log, audit.decisions)
+        history = (
+            training_payments(profiles=True).drop("label").with_columns(id=pl.lit(-1, pl.Int64))
+        )
+        yield counted_once(pl.concat([history, workload.feed.payments()]), log)
 
 
 def control(kafka: LocalKafka, folder: Path, model: Model) -> Iterator[Check]:
@@ -123,13 +146,13 @@ def main() -> None:
     )
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    size, model = SHORT if arguments.short else FULL, first_model()
+    size, model = SHORT if arguments.short else FULL, first_model(profiles=True)
 
     def checks(folder: Path) -> Iterator[Check]:
         with LocalKafka(NODES) as kafka:
             yield from break_and_mend(kafka, folder / "run", model, size, arguments.seed)
             if not arguments.short:
-                yield from control(kafka, folder / "control", model)
+                yield from control(kafka, folder / "control", first_model())
 
     run_checks(checks)
 

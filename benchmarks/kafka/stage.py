@@ -19,7 +19,15 @@ from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
 from deploy.kafka.local import free_ports
-from regraft.offline.simulator import REGIONS, REVIEW_COST, ROLES, START, Attack, simulate
+from regraft.offline.simulator import (
+    PROFILED_ROLES,
+    REGIONS,
+    REVIEW_COST,
+    ROLES,
+    START,
+    Attack,
+    simulate,
+)
 from regraft.offline.training import TrainOptions, train
 from regraft.settings import Settings
 from tests.support.kafka import wait_for, write_settings
@@ -59,12 +67,12 @@ class Process:
 
     def metric(self, name: str) -> float:
         """Summed over its labels."""
-        return sum(each.value for each in self._samples(name))
+        return sum(each.value for each in self.samples(name))
 
     def concerns(self) -> dict[str, set[str]]:
         """For each concern that it exports, the subjects for which that is raised."""
         subjects: dict[str, set[str]] = {}
-        for each in self._samples("regraft_concern"):
+        for each in self.samples("regraft_concern"):
             raised = [each.labels["subject"]] if each.value else []
             subjects.setdefault(each.labels["name"], set()).update(raised)
         return subjects
@@ -90,7 +98,7 @@ class Process:
     def thaw(self) -> None:
         self.popen.send_signal(signal.SIGCONT)
 
-    def _samples(self, name: str) -> list[Sample]:
+    def samples(self, name: str) -> list[Sample]:
         families = text_string_to_metric_families(self._get("metrics").text)
         return [each for family in families for each in family.samples if each.name == name]
 
@@ -166,16 +174,16 @@ class Stage:
         return os.environ | path | {"PYTHONFAULTHANDLER": "1"}
 
 
-def training_payments() -> pl.DataFrame:
-    return simulate(60_000, days=3, start=START - timedelta(days=3), seed=1000)
+def training_payments(profiles: bool = False) -> pl.DataFrame:
+    return simulate(60_000, days=3, start=START - timedelta(days=3), seed=1000, schemes=profiles)
 
 
-def first_model():
+def first_model(profiles: bool = False):
     options = TrainOptions(review_cost=REVIEW_COST, base="none")
-    return train(training_payments(), ROLES, options).model
+    return train(training_payments(profiles), PROFILED_ROLES if profiles else ROLES, options).model
 
 
-def attacked_payments(episode: int, rows: int, days: float) -> pl.DataFrame:
+def attacked_payments(episode: int, rows: int, days: float, profiles: bool = False) -> pl.DataFrame:
     """Simulated payments that follow those of the episode before, with a planted attack.
 
     Ids count up from `episode` times a billion.
@@ -187,6 +195,7 @@ def attacked_payments(episode: int, rows: int, days: float) -> pl.DataFrame:
         seed=episode,
         start=START + timedelta(days=days * episode),
         attacks=[Attack(region, start=0.2, end=0.7, added=0.01)],
+        schemes=profiles,
     )
     return frame[:rows].with_columns(id=pl.int_range(rows) + episode * 10**9)
 

@@ -14,6 +14,7 @@ from confluent_kafka import Producer
 
 from benchmarks.kafka.audit import Audit
 from benchmarks.kafka.checks import Check
+from benchmarks.kafka.profiled import probes
 from benchmarks.kafka.rescoring import rescore
 from benchmarks.kafka.stage import Stage, say
 from benchmarks.kafka.topics import Topics
@@ -34,6 +35,8 @@ class Feed:
     def __init__(self, cluster: Cluster, episodes: Iterable[pl.DataFrame], rate: int) -> None:
         self._cluster, self._episodes, self._rate = cluster, episodes, rate
         self._begun: list[pl.DataFrame] = []
+        self._probes: list[pl.DataFrame] = []
+        self._frames: FrameEncoder | None = None
         self.payments_sent = 0
         self.frauds: set[str] = set()
         self.sent: Counter[tuple[bytes, bytes | None]] = Counter()
@@ -57,7 +60,15 @@ class Feed:
 
     def payments(self) -> pl.DataFrame:
         """Those that were sent."""
-        return pl.concat(self._begun).head(self.payments_sent)
+        return pl.concat([pl.concat(self._begun).head(self.payments_sent), *self._probes])
+
+    def probe(self, payments: pl.DataFrame, partition: int) -> None:
+        """Once the flow has ended."""
+        self._probes.append(payments)
+        for key, value in self._encoded(payments):
+            self._producer.produce(self._cluster.settings.input.topic, value, key, partition)
+            self.sent[key, value] += 1
+        self._producer.flush(60)
 
     def run(self, stop: threading.Event) -> None:
         began, unsent = time.monotonic(), self._records()
@@ -79,13 +90,15 @@ class Feed:
         self._producer.flush(60)
 
     def _records(self) -> Iterator[tuple[bytes, bytes]]:
-        encoder = None
         for episode in self._episodes:
             self.frauds |= set(episode.filter(label=1)["id"].cast(pl.String))
             self._begun.append(payments := episode.drop("label"))
-            encoder = encoder or self._encoder(payments.schema)
-            keys = payments["id"].cast(pl.String).cast(pl.Binary)
-            yield from zip(keys, encoder.encode(payments), strict=True)
+            yield from self._encoded(payments)
+
+    def _encoded(self, payments: pl.DataFrame) -> Iterator[tuple[bytes, bytes]]:
+        self._frames = self._frames or self._encoder(payments.schema)
+        keys = payments["id"].cast(pl.String).cast(pl.Binary)
+        return zip(keys, self._frames.encode(payments), strict=True)
 
     def _encoder(self, columns: pl.Schema) -> FrameEncoder:
         settings = self._cluster.settings
@@ -136,14 +149,16 @@ class Workload:
         self._operator = Operator(stage, self.feed)
 
     @contextmanager
-    def flowing(self) -> Iterator[None]:
-        """On leaving, the flow ends and every part catches up."""
+    def flowing(self, probed: bool = False) -> Iterator[None]:
+        """On leaving, the flow ends, profiles are probed if asked, and every part catches up."""
         with aside(self._operator.run):
             with aside(self.feed.run):
                 yield
             say("waiting for every part to catch up")
             self._stage.wait_until_ready()
             self._wait_until_read("scorer", self._stage.settings.input.topic)
+            if probed:
+                self._probe_profiles()
             time.sleep(2)  # For the last label requests to reach the console.
         self._wait_until_read("updater", self._cluster.topic("commands"))
         # The marker of the last Kafka transaction may stay unread, so lag can rest at 1.
@@ -152,13 +167,27 @@ class Workload:
         self._wait_until_read("recorder", self._cluster.topic("decision-blocks"))
         time.sleep(8)  # For the monitor's next report and commit.
 
-    def checks(self, audit: Audit) -> list[Check]:
+    def _probe_profiles(self) -> None:
+        """The first partition is one scorer's and the last the other's. Then new ones restore."""
+        topic = self._stage.settings.input.topic
+        for round_, partition in enumerate([0, self._cluster.partitions(topic)[-1], 0]):
+            if round_ == 2:
+                for scorer in self._stage.running("scorer"):
+                    scorer.stop()
+                    self._stage.start("scorer")
+                self._stage.wait_until_ready()
+            time.sleep(2)  # Each reads what the other has just counted.
+            self.feed.probe(probes(self.feed.payments(), round_), partition)
+            self._wait_until_read("scorer", topic)
+
+    def checks(self, audit: Audit, log: pl.DataFrame | None = None) -> list[Check]:
+        """A model with profiles needs the decision log."""
         versions = read_versions(self._cluster, last=None)
         return [
             audit.inputs(self.feed.sent),
             audit.outcomes(),
             audit.dead_letters(self.feed.damaged),
-            rescore(self.feed.payments(), audit.decisions, versions),
+            rescore(self.feed.payments(), audit.decisions, versions, log),
             audit.traffic(),
             audit.labels(self._operator.confirmed),
             audit.versions(),
