@@ -12,6 +12,8 @@ from deploy.kafka.local import RUNNING_BROKERS, any_brokers
 
 ON_KAFKA = [
     "benchmarks.scoring.throughput",
+    "benchmarks.scoring.profiles",
+    "benchmarks.scoring.many_cards",
     "benchmarks.scoring.delay",
     "benchmarks.kafka.keeping_up",
     "benchmarks.label_queue",

@@ -118,21 +118,10 @@ class Workload:
 
     def model(self, base: bool = False) -> Model:
         """scikit-learn's tree, and LightGBM's trees as its base, in Regraft's form."""
-        fitted = self.tree.tree_
-        nodes = Nodes.of_numbers(
-            np.where(fitted.children_left < 0, LEAF, fitted.feature),
-            fitted.threshold,
-            fitted.children_left,
-            fitted.children_right,
-            fitted.missing_go_to_left,
-        )
-        ids, rates = (
-            np.arange(len(nodes), dtype=np.int32),
-            fitted.value[:, 0, 1].clip(1e-6, 0.999999),
-        )
-        tree = Tree(nodes, ids, fitted.weighted_n_node_samples.copy(), rates, np.ones(len(nodes)))
         return replace(
-            self._training[0], tree=tree, base=read_model(self.boosted).base if base else None
+            self._training[0],
+            tree=as_tree(self.tree),
+            base=read_model(self.boosted).base if base else None,
         )
 
     def for_rivals(self, folder: Path, base: bool) -> dict:
@@ -162,6 +151,22 @@ class Workload:
 FLAT = Workload("32 fields", 200_000, 50_000, 2_000_000, noise_features=17)
 REALISTIC = Workload("realistic schema", 200_000, 50_000, 1_500_000, realistic=True)
 WIDE = Workload("200 fields", 60_000, 15_000, 450_000, noise_features=185)
+
+
+def as_tree(classifier: DecisionTreeClassifier) -> Tree:
+    fitted = classifier.tree_
+    nodes = Nodes.of_numbers(
+        np.where(fitted.children_left < 0, LEAF, fitted.feature),
+        fitted.threshold,
+        fitted.children_left,
+        fitted.children_right,
+        fitted.missing_go_to_left,
+    )
+    ids, rates = (
+        np.arange(len(nodes), dtype=np.int32),
+        fitted.value[:, 0, 1].clip(1e-6, 0.999999),
+    )
+    return Tree(nodes, ids, fitted.weighted_n_node_samples.copy(), rates, np.ones(len(nodes)))
 
 
 def _type(column: pl.Series, realistic: bool) -> object:
