@@ -40,18 +40,18 @@ def missing_tools() -> str | None:
     return "Apache Kafka needs Java 17 and Maven: apt install default-jre-headless maven"
 
 
-def jars() -> Path:
-    """The folder of Kafka's jars, fetched once into the user's cache."""
+def jars(pom: Path = POM) -> Path:
+    """The folder of the jars that it names, fetched once into the user's cache."""
     if reason := missing_tools():
         raise SystemExit(reason)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "regraft"
-    folder = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+    folder = cache / f"kafka-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
     if not folder.exists():
         print("Fetching Apache Kafka with Maven...", file=sys.stderr)
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
             goal = ["dependency:copy-dependencies", f"-DoutputDirectory={scratch}/jars"]
-            run_maven("-f", str(POM), *goal)
+            run_maven("-f", str(pom), *goal)
             with suppress(OSError):  # Another process may have got there first.
                 Path(scratch, "jars").rename(folder)
     return folder
