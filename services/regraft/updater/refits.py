@@ -52,7 +52,9 @@ def _refit(
 ) -> Rebuilt:
     # Labels were chosen by their features alone, so any weights are fair.
     age = np.cumsum(labelled.bought[::-1])[::-1] / period(model)
-    recent = _examples(model, labelled, REFITS.weight * 2 ** (-age / REFITS.half_life))
+    # Matured rows bring the recent past in full, so these need not stand in for it.
+    weight = 1 if len(matured) else REFITS.weight
+    recent = _examples(model, labelled, weight * 2 ** (-age / REFITS.half_life))
     examples = joined(
         [model.history, _examples(model, matured, 1 / matured.rows["chance"]), recent]
     )
