@@ -70,6 +70,11 @@ class MaturedSample(Table):
         """Whether enough has matured to call for a refit."""
         return self.periods_since_refit >= SAMPLE.periods_a_refit
 
+    @property
+    def transactions(self) -> float:
+        """How many it stands for."""
+        return float(np.sum(1 / self.rows["chance"][: self.size]))
+
     def add(self, message: MaturedRows) -> None:
         """A recorder that has lost its state sends periods again. They count once."""
         if (end_ms := message.period.end_ms) != self.taking:

@@ -106,7 +106,7 @@ class Updater:
         if state.labels_since_leaves >= GATE.few:
             self._propose_odds(message)
         if "rebuild" in repairs.kinds and state.refits.is_due(
-            docket.versions.model, message.time_ms, state.matured.is_due
+            docket.versions.model, message.time_ms, state.matured
         ):
             state.matured.periods_since_refit = 0
             state.refits.start(message.time_ms)

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from regraft.arrays import Floats
+from regraft.chargebacks.sample import MaturedSample
 from regraft.core import Job, Rebuilt
 from regraft.durations import HOUR
 from regraft.estimation.labelled import LabelledBatch
@@ -18,11 +19,10 @@ from regraft.model.history import Examples
 from regraft.model.model import Model
 
 
-def period(model: Model) -> float:
+def period(model: Model, matured: float = 0) -> float:
     """In bought labels. A model that has seen more needs more before it has something to learn."""
-    return float(
-        np.clip(model.tree.seen[0] * REFITS.period_share, REFITS.shortest_period, REFITS.memory / 2)
-    )
+    seen = model.tree.seen[0] + matured
+    return float(np.clip(seen * REFITS.period_share, REFITS.shortest_period, REFITS.memory / 2))
 
 
 @dataclass
@@ -33,11 +33,11 @@ class RefitSchedule:
     labels_since: int = 0
     started_ms: int = 0
 
-    def is_due(self, model: Model, time_ms: int, has_matured: bool) -> bool:
+    def is_due(self, model: Model, time_ms: int, matured: MaturedSample) -> bool:
         """An hour of event time apart at least, as every version is kept."""
         # A job that has failed never answers, so it is waited for only until the next is overdue.
-        enough = self.labels_since >= period(model) * (1 + self.running)
-        return (enough or has_matured) and abs(time_ms - self.started_ms) >= HOUR
+        enough = self.labels_since >= period(model, matured.transactions) * (1 + self.running)
+        return (enough or matured.is_due) and abs(time_ms - self.started_ms) >= HOUR
 
     def start(self, time_ms: int) -> None:
         self.started, self.running = self.started + 1, True
