@@ -12,6 +12,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import psutil
 
 from benchmarks.goals import report
@@ -22,6 +23,9 @@ from benchmarks.scoring.stage import launched
 from deploy.kafka.local import any_brokers, free_ports
 from regraft.model.columns import Texts
 from regraft.profiles import CARD, Key, Payments, ProfileTable, Warm
+from regraft.scorer.outcomes import SLICE_RECORDS
+from regraft.scorer.replica import Replica
+from regraft.streaming.formats.profile_records import ChangesHeader
 from regraft.streaming.offsets import scorers_lag
 from regraft.streaming.profile_state import hand_over_profiles
 from tests.support.kafka import wait_for
@@ -41,6 +45,23 @@ def warm_cards(cards: int, key: Key, until_ms: int) -> Warm:
     return Warm({CARD: table.export()}, {}, until_ms, key.fingerprint)
 
 
+def cost_of_sharing_us(warm: Warm, frame: pl.DataFrame, key: Key) -> float:
+    """The processor time in which a scorer counts one payment that another has decided."""
+    replica = Replica([CARD, "merchant"], key.fingerprint)
+    replica.profiles.table(CARD).reserve(2 * len(warm.payments[CARD]))
+    replica.profiles.warm(warm)
+    header = ChangesHeader(fingerprint=key.fingerprint, source="", entities=replica.entities)
+    payments = np.zeros(len(frame), header.dtype)
+    payments["offset"], payments["time_ms"] = np.arange(len(frame)), frame["time"].dt.epoch("ms")
+    payments["amount"] = frame["amount"]
+    payments["keys"] = np.column_stack([key.hashes(Texts.of(frame[n])) for n in header.entities])
+    replica.add(header, payments[:SLICE_RECORDS])  # Compiles.
+    began = time.thread_time()
+    starts = range(SLICE_RECORDS, len(frame), SLICE_RECORDS)
+    added = sum(replica.add(header, payments[at : at + SLICE_RECORDS]) for at in starts)
+    return (time.thread_time() - began) / added * 1e6
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cards", type=int, default=10_000_000)
@@ -56,6 +77,8 @@ def main() -> None:
     with any_brokers() as brokers, deployed(brokers) as (cluster, folder):
         key, first_ms = cluster.settings.profile_key, frame["time"].dt.epoch("ms").min()
         model = replace(model_for(frame), warm=warm_cards(arguments.cards, key, first_ms))
+        cost_us = cost_of_sharing_us(model.warm, frame, key)
+        print(f"  Counting another scorer's payment takes {cost_us:.2f} µs of processor")
         began = time.monotonic()
         model = hand_over_profiles(cluster, model)
         print(f"  Published {arguments.cards:,} cards in {time.monotonic() - began:.1f} s")
