@@ -5,7 +5,7 @@ from functools import cache
 import polars as pl
 import pytest
 
-from regraft.offline.simulator import PROFILED_ROLES, REVIEW_COST, simulate
+from regraft.offline.simulator import PROFILED_ROLES, REVIEW_COST, ROLES, simulate
 from regraft.offline.training import TrainOptions, train
 from regraft.operations.suitability import check_messages
 from regraft.profiles import Entity
@@ -80,3 +80,11 @@ def test_an_entity_that_has_moved_fails_and_the_suggested_mapping_mends_it():
 def test_what_would_leave_a_profile_empty_is_found(change, source, words):
     (found,) = problems(LIVE.with_columns(**change), **source)
     assert words in found
+
+
+def test_a_model_that_was_trained_on_exported_profile_features_is_told_so():
+    table = PAYMENTS.drop("merchant").rename({"hour": "payments on this card in about a day"})
+    trained = train(table, ROLES, TrainOptions(review_cost=REVIEW_COST, base="none")).model
+    found = check_messages(as_json(LIVE), InputSettings(format="json", card="card"), None, trained)
+    (failure,) = [each for each in found if each.result == "failed"]
+    assert "exported labels" in failure.fix

@@ -17,6 +17,7 @@ from regraft.operations.entities import check_entities, with_usual_profiles
 from regraft.operations.findings import Finding
 from regraft.operations.roles import Values, card_field, similar_field
 from regraft.operations.sampling import survey, values_by_field
+from regraft.profiles.words import measure_of
 from regraft.settings import InputSettings
 from regraft.streaming.formats.events import NO_TYPE, Action, outcome_of_event, quoted
 from regraft.streaming.formats.transactions import Decoded, TransactionDecoder
@@ -166,6 +167,12 @@ def _features(
 ) -> Iterator[Finding]:
     paths = {name: known.path_among(name, fields) for name in model.input_kinds}
     unused = {name: values for name, values in fields.items() if name not in paths.values()}
+    exported = [name for name, path in paths.items() if not path and measure_of(name)]
+    if exported:
+        detail = f"it takes profiles' features, such as {exported[0]!r}, for fields of the messages"
+        fix = "Train on a full history with --card and --entity, and not on exported labels."
+        yield Finding("features", "failed", detail, fix)
+        return
     for place, feature in enumerate(model.features):
         if feature.derived or known.is_card(feature.name):
             continue
