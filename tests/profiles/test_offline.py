@@ -16,6 +16,7 @@ from regraft.model import storage
 from regraft.model.batch import Batch
 from regraft.model.columns import Texts
 from regraft.model.keys import for_deployment
+from regraft.offline.backtest import BacktestOptions, backtest
 from regraft.offline.loop import Loop
 from regraft.offline.tables import Roles, load_dataset
 from regraft.offline.training.options import OutcomeTiming, TrainOptions
@@ -166,3 +167,18 @@ def test_what_cannot_have_profiles_is_refused_with_its_cause(table, changes, wor
 def test_scoring_without_an_entitys_column_is_refused(model):
     with pytest.raises(RegraftError, match="profiles need 'merchant'"):
         regraft.decide(model, LATER.drop("merchant"))
+
+
+def test_no_profile_in_a_backtest_knows_a_label_before_it_arrives(model):
+    roles = Roles.of(**{name: value for name, value in OPTIONS.items() if name != "review_cost"})
+    options = BacktestOptions.parse(TrainOptions(5), 0.75, 0.05, "6h", None, True, False, "1d")
+    dataset, cut = load_dataset(TABLE[:10_000], roles), 8800
+    flipped = replace(dataset, labels=np.append(dataset.labels[:cut], 1 - dataset.labels[cut:]))
+    # The model's history overlaps the live rows, so its warm profiles are left out.
+    one, other = (backtest(each, options, replace(model, warm=None)) for each in (dataset, flipped))
+    early = one.live.times_ms <= dataset.times_ms[cut] + 6 * HOUR
+    for name in model.derived:
+        np.testing.assert_array_equal(
+            one.live.columns[name][early], other.live.columns[name][early]
+        )
+    assert (one.probability != other.probability).any()

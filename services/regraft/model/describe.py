@@ -113,7 +113,7 @@ def describe_model(model: Model) -> list[str]:
     """Its parts, its cost rule, its figures from training, and its tree."""
     features = (
         f"{f.name} ({len(f.categories):,} categories)" if f.kind == "category" else f.name
-        for f in model.features
+        for f in model.inputs
     )
     lines = [
         f"Features: {', '.join(features)}",
