@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 STRONG_NATS = 3.0
 """A Bayes factor of 20, the usual bar for strong evidence (Kass and Raftery, 1995)."""
+DECISIVE_NATS = 9.0
+"""One of 8,000, for what is looked for all day and is costly if wrong: an alarm, a first refit."""
 MOST_REMEMBERED = 256
 """Of ended patterns, withdrawn repairs, holds, commands and operators: the latest of each."""
 TINY = 1e-9
@@ -22,8 +24,6 @@ class PatternParameters:
     """A pattern less likely than this is not opened, or is closed."""
     confirming_posterior: float = 0.95
     """It must also have predicted later labels better than the model, by STRONG_NATS."""
-    alarming_log_bayes_factor: float = 9.0
-    """8,000 times, as an alarm wakes people and patterns are opened all day."""
     firm: int = 8
     """A young rule is often too wide until it has this many frauds. Nobody is asked about it."""
     least_lift: float = 3.0

@@ -9,7 +9,7 @@ from regraft.durations import DAY, SECOND, WEEK
 from regraft.estimation.clock import Clock, EventTimeMeter, partition_times
 from regraft.estimation.confirmed import explained
 from regraft.estimation.labelled import LabelledBatch, LabelStore
-from regraft.estimation.parameters import PATTERNS
+from regraft.estimation.parameters import DECISIVE_NATS, PATTERNS
 from regraft.estimation.settled import to_messages
 from regraft.messages import (
     CaseReport,
@@ -234,5 +234,5 @@ class Monitor:
 
 def _is_alarming(leaking: list[CaseReport], leaves: list[SuspiciousLeaf]) -> bool:
     """Whether labels show beyond doubt that money is still being lost."""
-    by_pattern = any(p.evidence > PATTERNS.alarming_log_bayes_factor for p in leaking)
+    by_pattern = any(p.evidence > DECISIVE_NATS for p in leaking)
     return by_pattern or any(leaf.evidence == 1 and leaf.multiplier > 1 for leaf in leaves)

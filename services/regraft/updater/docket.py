@@ -7,7 +7,7 @@ from regraft.arrays import Bools
 from regraft.durations import MINUTE
 from regraft.estimation.confirmed import is_confirmed
 from regraft.estimation.labelled import LabelledBatch, LabelStore
-from regraft.estimation.parameters import GATE, MOST_REMEMBERED, PATTERNS, REFITS, STRONG_NATS
+from regraft.estimation.parameters import DECISIVE_NATS, GATE, MOST_REMEMBERED, PATTERNS, REFITS
 from regraft.messages import CaseReport
 from regraft.messages.models import UPDATER
 from regraft.model.columns import Columns
@@ -86,7 +86,9 @@ class Docket:
     ) -> None:
         repair, trial, live = candidate.repair, candidate.trial, self.versions.model
         proven, routine = trial.shows_better and trial.gain >= 0, self._is_routine(candidate)
-        undecided = trial.labels >= GATE.horizon and not (trial.shows_better or routine)
+        # Slow drift takes long to show, so refits keep their trial for as long as they lead.
+        leads = trial.shows_better or routine or (repair.subject == "refit" and trial.nats > 0)
+        undecided = trial.labels >= GATE.horizon and not leads
         if trial.shows_worse or (undecided and candidate.state == "on trial"):
             self.drop(candidate, "refuted", "later labels no longer support it")
             return
@@ -115,7 +117,7 @@ class Docket:
             live = (each.repair for each in self.having("live", subject=repair.subject))
             sound = repair.pattern is not None and is_confirmed(repair.pattern) and trial.nats >= 0
             return sound and all(map(repair.has_outgrown, live))
-        drifts = self.refitted or trial.nats >= STRONG_NATS
+        drifts = self.refitted or trial.nats >= DECISIVE_NATS
         if repair.subject != "refit" or not drifts or trial.labels < REFITS.shortest_period:
             return False
         step = flagged_share(repair.model) / flagged_share(self.versions.model)
