@@ -13,9 +13,9 @@ from regraft.model.history import Examples
 from regraft.model.model import Model
 
 RECIPE = Recipe(trees=110, learning_rate=0.05, categories_by_rate=False)
-"""No holdout stops a refit early, so it takes shorter steps than the first fit.
-It has this many trees at least: a base may have been cut short because its history drifted. Most recent
-labels are of flagged payments, so a category's rate among them is the old model's doing."""
+"""No holdout stops a refit early, so it takes shorter steps than the first fit. It has this many
+trees at least: a base may have been cut short because its history drifted. Most recent labels are
+of flagged payments, so a category's rate among them is the old model's doing."""
 LEAF_SCALES = RECIPE.leaf_scale, 0.9
 """Trees grow to the second where the first fit's holdout wanted as many as it could have. Where it
 wanted few, fraud is simple, and large trees would learn noise."""
