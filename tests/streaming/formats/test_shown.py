@@ -24,6 +24,6 @@ def test_a_long_number_in_a_new_category_is_masked_unless_the_feature_has_such_i
     known, given, read
 ):
     model = reading(categories=["merchant"])
-    model.features = [Feature("merchant", "category", known)]
+    model.features = model.inputs = [Feature("merchant", "category", known)]
     values = [json.dumps({"merchant": each}).encode() for each in given]
     assert table(decoder(format="json").decode(messages(values), model)) == {"merchant": read}
