@@ -118,7 +118,9 @@ class Docket:
             sound = repair.pattern is not None and is_confirmed(repair.pattern) and trial.nats >= 0
             return sound and all(map(repair.has_outgrown, live))
         drifts = self.refitted or trial.nats >= DECISIVE_NATS
-        if repair.subject != "refit" or not drifts or trial.labels < REFITS.shortest_period:
+        # A single tree comes out quite differently each time, so its refit is never a small step.
+        steady = repair.subject == "refit" and repair.model.base is not None
+        if not (steady and drifts) or trial.labels < REFITS.shortest_period:
             return False
         step = flagged_share(repair.model) / flagged_share(self.versions.model)
         return abs(math.log(step)) < math.log(GATE.sharp_change) / 2

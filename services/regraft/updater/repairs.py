@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from regraft.estimation.leaf_test import TOLERANCE
 from regraft.messages import CaseReport
 from regraft.model.model import Graft, Model
 
@@ -63,10 +64,14 @@ class RuleRepair:
         return RuleRepair(self.subject, None)
 
     def has_outgrown(self, older: "Repair") -> bool:
-        """Whether it rests on twice the labels. Short of proof, nothing less changes a rule."""
+        """Whether it rests on twice the labels, or catches far more or far denser fraud. Short of
+        proof, nothing less changes a rule."""
         if not (self.pattern and isinstance(older, RuleRepair) and older.pattern):
             return True
-        return self.pattern.trial_labels >= 2 * older.pattern.trial_labels
+        new, old = self.pattern, older.pattern
+        denser = new.rate > TOLERANCE * old.rate
+        more = new.rate * new.traffic_share > TOLERANCE * old.rate * old.traffic_share
+        return denser or more or new.trial_labels >= 2 * old.trial_labels
 
 
 Repair = TreeRepair | RuleRepair
