@@ -86,14 +86,20 @@ def test_chargebacks_by_file_api_and_topic_are_joined_and_mature(settings, tmp_p
         assert {each.transaction_id for each in labels} == set(come["id"])
 
         wait_for(lambda: "Matured loss" in regraft("status"))
-        windows = json.loads(regraft("chargebacks", "losses", "--json"))
-        window = [each for each in windows if each["matured_loss"] is not None][-1]
+
+        def latest_matured():
+            windows = json.loads(regraft("chargebacks", "losses", "--json"))
+            return [each for each in windows if each["matured_loss"] is not None][-1]
+
+        window = latest_matured()
         inside = pl.col("time_ms").is_between(window["start_ms"], window["end_ms"], "left")
         reviews = REVIEW_COST * rows.filter(inside)["flagged"].sum()
         assert window["matured_loss"] == pytest.approx(
             reviews + missed.filter(inside)["amount"].sum()
         )
         assert metric("chargebacks", state="joined") == come.height
+        wait_for(lambda: metric("matured_end_timestamp_seconds") * 1000 >= window["end_ms"])
+        wait_for(lambda: metric("matured_loss") == latest_matured()["matured_loss"])
         sent = sum(len(each.times_ms) for each in read(cluster, MaturedRows))
         wait_for(lambda: len(updater_state(cluster).matured) >= sent > 0)
 

@@ -134,21 +134,24 @@ def panel_queries():
             yield from (target["expr"] for target in panel["targets"])
 
 
-def test_the_feed_gets_decided_and_prometheus_scrapes_all_four_parts(stack):
+def test_the_feed_gets_decided_and_prometheus_scrapes_every_part(stack):
     assert set(stack.services) == {*PARTS, "feed"}
     wait_for(lambda: stack.query("sum(regraft_transactions_total) > 0"))
-    wait_for(lambda: stack.query('count(up{job="regraft"} == 1) == 4'))
+    wait_for(lambda: stack.query(f'count(up{{job="regraft"}} == 1) == {len(PARTS)}'))
     wait_for(lambda: not stack.query('ALERTS{alertstate="firing"}'))
 
 
 def test_every_panels_query_returns_data(stack):
     """A rush of odd payments, which an operator calls fraud, gives the monitor its suspicions."""
     odd = {"id": "odd-" + pl.col("id"), "time": datetime.now(UTC), "amount": pl.col("amount") * 3}
-    feed(Cluster(stack.settings), payments(3000).with_columns(**odd))
-    command = ["regraft", "users", "token", "case-tool"]
+    feed(Cluster(stack.settings), rush := payments(3000).with_columns(**odd))
+    command = ["regraft", "users", "token", "case-tool", "--role", "approver"]
     token = subprocess.check_output(command, text=True, **stack.options("console")).strip()
     # Windows of seconds cannot make up a day, so those panels are tried on the closed window.
     empty = {re.sub('window="(day|week)"', 'window="closed"', each) for each in panel_queries()}
+    # No payment matures in minutes. The test of live chargebacks reads those two metrics.
+    empty = {each for each in empty if "regraft_matured_" not in each}
+    stack.post("chargebacks", token, {"chargebacks": [{"transaction_id": rush["id"][0]}]})
 
     def answer_and_look():
         stack.assert_running()

@@ -13,6 +13,7 @@ from deploy.kafka.local import LocalKafka
 from regraft.errors import RegraftError
 from regraft.messages import Decision, WindowReport
 from regraft.model import storage
+from regraft.parts import PARTS
 from regraft.streaming.cluster import Cluster, KafkaUnavailable
 from regraft.streaming.reader import read
 from tests.support.kafka import fresh_settings, wait_for, write_settings
@@ -53,7 +54,7 @@ def test_the_whole_loop_runs_and_no_secret_appears_in_any_output(secured, tmp_pa
         wait_for(lambda: "deciding with version 1" in log.read_text(), 180)
         assert "Sent 3,000" in regraft("replay", "live.csv", "--label", "label")
         wait_for(counted)
-        wait_for(lambda: log.read_text().count(" ready\n") >= 4)
+        wait_for(lambda: log.read_text().count(" ready\n") >= len(PARTS))
         assert json.loads(regraft("model", "list", "--json"))[0]["kind"] == "publish"
         outputs += [
             get(f"{url}/metrics") for url in re.findall(r"metrics on (\S+)", log.read_text())
@@ -62,7 +63,7 @@ def test_the_whole_loop_runs_and_no_secret_appears_in_any_output(secured, tmp_pa
         run.send_signal(signal.SIGTERM)
         code = run.wait(60)
 
-    assert (code, log.read_text().count(" stopped\n")) == (0, 4)
+    assert (code, log.read_text().count(" stopped\n")) == (0, len(PARTS))
     assert len(list(read(cluster, Decision))) == 3000
     assert sum("regraft_messages_total" in each for each in outputs) == 4
     assert not [s for s in secrets for output in [*outputs, log.read_text()] if s in output]
