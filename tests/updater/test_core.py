@@ -95,7 +95,8 @@ def test_fraud_that_rises_everywhere_raises_the_level():
 def test_a_rebuild_learns_a_change_that_the_tree_has_no_leaf_for():
     changed = Rule((Condition("risk", at_most=-1.3),))
     world = World(repairs={"kinds": ["rebuild"], "max_extra_flagged": 1}).run(130, changed)
-    assert world.share_flagged_in(changed) > 0.5 > 10 * World().share_flagged_in(changed)
+    assert World().share_flagged_in(changed) < 0.1
+    assert world.share_flagged_in(changed) > 0.6
     assert not set(world.live.model.tree.ids) & set(model().tree.ids)
 
 
