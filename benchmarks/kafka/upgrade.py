@@ -52,13 +52,16 @@ def unpack(commit: str, folder: Path) -> Path:
 def deploy(stage: Stage) -> Workload:
     """With the release's own commands, so that nothing is stored as this checkout would."""
     create_input_topic(Cluster(stage.settings), partitions=6)
-    for part in RELEASED:
+    for part in ORDER:
         stage.start(part)
     training_payments().write_parquet(stage.folder / "history.parquet")
     roles = ["--label", "label", "--id", "id", "--time", "time", "--amount", "amount"]
     options = ["--ignore", "card", "--review-cost", REVIEW_COST, "--out", "first.regraft"]
     stage.command("train", "history.parquet", *roles, *options)
     stage.command("model", "publish", "first.regraft")
+    stage.wait_until_ready()
+    # Two of the release's scorers that register a schema at once can be refused by the registry.
+    stage.start("scorer")
     stage.wait_until_ready()
     attack = Attack(REGIONS["two-features"], start=0.02, added=0.01)
     payments = simulate(600_000, days=15, attacks=[attack])
