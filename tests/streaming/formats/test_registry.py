@@ -3,6 +3,8 @@
 import base64
 import json
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from confluent_kafka.schema_registry import (
@@ -276,6 +278,18 @@ def test_without_the_right_to_register_a_schema_already_there_is_used(
     assert faulty.registry().register("labels", schema_of(Label)) == registry_prefix(number)
     with pytest.raises(SchemaUnavailable, match="nor shows the schema of other-value"):
         faulty.registry().register("other", schema_of(Label))
+
+
+def test_parts_that_register_one_schema_at_once_are_not_refused(registry_url):
+    def register(topic):
+        registry = Registry(RegistrySettings(url=registry_url))
+        with suppress(SchemaUnavailable):  # A part waits and tries again.
+            return registry.register(topic, schema_of(Decision))
+        return None
+
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(10):
+            assert any(list(pool.map(register, [f"raced-{uuid.uuid4().hex}"] * 4)))
 
 
 def test_a_schema_that_breaks_the_subjects_rule_is_refused_for_good(topic):

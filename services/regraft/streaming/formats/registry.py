@@ -15,7 +15,8 @@ from regraft.streaming.formats.framing import BY_GUID, BY_ID, Schema, Unreadable
 MAX_REFERENCES = 500
 _MAX_ID = 2**31 - 1
 _NO_SUCH_SCHEMA = 40403
-_SCHEMA_REFUSED = (409, 422)
+_CONFLICT = 409
+_SCHEMA_REFUSED = (_CONFLICT, 422)
 _READ_ONLY_MODE = 42205
 _CONTEXT = re.compile(r":\.[^:]+:")
 _NUMERIC_OPTIONS = (
@@ -81,6 +82,9 @@ class Registry:
             try:
                 return registry_prefix(self._client.register_schema(subject, definition))
             except Exception as error:
+                if _status(error) == _CONFLICT:
+                    # Apicurio says so too if another part was registering the same schema.
+                    return registry_prefix(self._client.register_schema(subject, definition))
                 # Karapace denies a write with 404.
                 if _status(error) not in (403, 404) and _code(error) != _READ_ONLY_MODE:
                     raise
