@@ -111,6 +111,8 @@ class Audit:
                 # Closing changes the status, and puts the reason in the evidence.
                 change = earlier["change"] | {"evidence": each["change"]["evidence"]}
                 closed = {"status": "closed", "change": change, "rejected": each.get("rejected")}
+                if "rejected" not in earlier:  # The first release spelt the same model otherwise.
+                    closed["model"] = each["model"]
                 wrong += closed | each != earlier | closed or earlier["status"] == "live"
             else:
                 waits = earlier["status"] == each["status"] == "waiting"
