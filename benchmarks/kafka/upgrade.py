@@ -32,7 +32,7 @@ from tests.support.kafka import fresh_settings, wait_for
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 RELEASE = "495804a"
-ORDER = ("scorer", "console", "monitor", "updater")
+ORDER = ("monitor", "console", "scorer", "updater")
 RELEASED = [part for part in RUNNING if part in ORDER]
 PAYMENTS_A_SECOND = 1000
 MIXED_S, UPGRADED_S = 10, 30
@@ -81,6 +81,7 @@ def replace_parts(stage: Stage) -> None:
         stage.wait_until_ready()
         time.sleep(MIXED_S)
     stage.start("recorder")
+    stage.wait_until_ready()
 
 
 def code_run(processes: Sequence[Process], release: Path) -> Check:
@@ -151,7 +152,7 @@ def main() -> None:
     def checks(folder: Path) -> Iterator[Check]:
         release = unpack(commit, folder / "release")
         with LocalKafka() as kafka, local_registry() as registry_url:
-            for name, url in (("with-a-registry", registry_url), ("with-no-registry", None)):
+            for name, url in (("with-no-registry", None), ("with-a-registry", registry_url)):
                 say(f"upgrading from {commit} {name.replace('-', ' ')}")
                 yield from upgrade(kafka.brokers, url, release, folder / name)
 
