@@ -65,7 +65,7 @@ def test_the_whole_loop_runs_and_no_secret_appears_in_any_output(secured, tmp_pa
 
     assert (code, log.read_text().count(" stopped\n")) == (0, len(PARTS))
     assert len(list(read(cluster, Decision))) == 3000
-    assert sum("regraft_messages_total" in each for each in outputs) == 4
+    assert sum("regraft_messages_total" in each for each in outputs) == len(PARTS)
     assert not [s for s in secrets for output in [*outputs, log.read_text()] if s in output]
 
 
